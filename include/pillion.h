@@ -1,0 +1,192 @@
+/* SPDX-License-Identifier: MIT */
+/*
+ * libpillion: TCP in user space over AF_XDP, beside Linux's own stack.
+ *
+ * Calls return a negative errno value on failure. Only pillion_open, pillion_wait and pillion_stop
+ * block. The library never prints, exits or installs a signal handler.
+ *
+ * A handle is a small non-negative integer that names a listener or a connection. It is not a
+ * file descriptor. A connection's handle is valid on its own worker only, and numbers are reused.
+ */
+#ifndef PILLION_H
+#define PILLION_H
+
+#include <stddef.h>
+#include <stdint.h>
+#include <sys/socket.h>
+#include <sys/types.h>
+
+#ifdef __cplusplus
+extern "C" {
+#endif
+
+/* The stack on one interface. */
+struct pillion;
+/* One TCP instance with its memory and lock. Any thread may call it; one at a time may wait. */
+struct pillion_worker;
+
+enum pillion_xdp_mode {
+    PILLION_XDP_AUTO, /* native, or generic with a warning where the driver refuses */
+    PILLION_XDP_NATIVE,
+    PILLION_XDP_GENERIC,
+};
+
+enum pillion_flag {
+    PILLION_DROP_UDP = 1 << 0,          /* drop all UDP on the interface in XDP, Linux's too */
+    PILLION_REQUIRE_ZERO_COPY = 1 << 1, /* fail rather than fall back to copy mode */
+};
+
+enum pillion_log_level {
+    PILLION_LOG_ERROR,   /* why pillion_open or pillion_listen failed, and the cure */
+    PILLION_LOG_WARNING, /* a fallback or a loss that an operator should know of */
+    PILLION_LOG_INFO,    /* how the stack runs */
+};
+
+/* Called from any thread, with one line of text. It must not call the library. */
+typedef void pillion_log_fn(void *context, enum pillion_log_level level, const char *message);
+
+/* Zero is every field's default. Later versions only append fields. */
+struct pillion_options {
+    size_t size;        /* sizeof(struct pillion_options) */
+    const char *device; /* the interface's name; required */
+    uint32_t workers;   /* 1 to 256; default 1 */
+    uint32_t xdp_mode;  /* enum pillion_xdp_mode */
+    uint64_t flags;     /* enum pillion_flag */
+    size_t
+        worker_memory; /* limit in bytes on each worker's state; at least 16 MiB, default 1 GiB */
+    pillion_log_fn *log;
+    void *log_context;
+};
+
+/* Attaches to the interface. On failure nothing is left attached. */
+int pillion_open(const struct pillion_options *options, struct pillion **stack);
+
+/*
+ * Closes every handle, waits up to linger_ms for peers to acknowledge what was sent, resets the
+ * connections that remain, detaches and frees the stack. No other call may run or follow.
+ */
+void pillion_stop(struct pillion *stack, unsigned linger_ms);
+
+/* The worker with that index, counted from 0, or NULL. */
+struct pillion_worker *pillion_worker(struct pillion *stack, unsigned index);
+
+/* Pins the calling thread to the worker's CPU, one of those allowed at pillion_open. */
+int pillion_pin(struct pillion_worker *worker);
+
+/*
+ * Listens on every worker, and returns a handle that is the same on all of them. Each worker must
+ * accept its share, and closes the handle for itself. The address is one of the interface's, or a
+ * wildcard: 0.0.0.0 for IPv4, :: for both families. Port 0 picks a free port. The backlog is per
+ * worker; 0 means 4096.
+ */
+int pillion_listen(struct pillion *stack, const struct sockaddr *address, socklen_t length,
+                   unsigned backlog);
+
+/* The next connection's handle, or -EAGAIN. */
+int pillion_accept(struct pillion_worker *worker, int listener);
+
+/*
+ * Starts a connection and returns its handle, which turns writable once it is established, or
+ * reports PILLION_ERROR. Data may be sent at once: it is queued. -ENETUNREACH means that the
+ * address is not routed through the interface, -EADDRNOTAVAIL that no local port is left.
+ */
+int pillion_connect(struct pillion_worker *worker, const struct sockaddr *address,
+                    socklen_t length);
+
+/* Copies received bytes out. Returns their number, 0 at the end of the stream, or -EAGAIN. */
+ssize_t pillion_receive(struct pillion_worker *worker, int handle, void *data, size_t size);
+
+/*
+ * Receives without copying: points at the first run of received bytes and returns its length, or
+ * what pillion_receive would. More may follow the run. It stays valid until the next receive,
+ * consume or close on the handle. pillion_consume discards up to that many bytes.
+ */
+ssize_t pillion_peek(struct pillion_worker *worker, int handle, const void **data);
+int pillion_consume(struct pillion_worker *worker, int handle, size_t size);
+
+/*
+ * Queues bytes, and returns how many fitted, or -EAGAIN. What is queued leaves together, in as few
+ * segments as possible, when the next pillion_wait starts.
+ */
+ssize_t pillion_send(struct pillion_worker *worker, int handle, const void *data, size_t size);
+
+/*
+ * Sends without copying: points at room in the send buffer and returns its length, from 1 to size,
+ * or what pillion_send would. pillion_commit then queues the bytes written there, which may be
+ * fewer or none. Until then, other sends on the handle give -EBUSY.
+ */
+ssize_t pillion_reserve(struct pillion_worker *worker, int handle, void **data, size_t size);
+int pillion_commit(struct pillion_worker *worker, int handle, size_t size);
+
+/* Ends the outgoing stream after the queued bytes. Receiving goes on. */
+int pillion_shutdown(struct pillion_worker *worker, int handle);
+
+/*
+ * Gives the handle up. Queued bytes are still delivered, unless received bytes were left unread
+ * or more arrive: then, as on Linux, the connection is reset.
+ */
+int pillion_close(struct pillion_worker *worker, int handle);
+
+enum pillion_option {
+    PILLION_OPTION_ERROR,          /* get: the positive errno that ended the connection, or 0 */
+    PILLION_OPTION_UNACKNOWLEDGED, /* get: queued bytes that the peer has not acknowledged */
+    PILLION_OPTION_RECEIVE_BUFFER, /* get, set: bytes, 4 KiB to 8 MiB; default 256 KiB */
+    PILLION_OPTION_SEND_BUFFER,    /* get, set: the most that it grows to; 4 KiB to 1 GiB */
+    PILLION_OPTION_RESET_ON_CLOSE, /* get, set: 1 makes close discard everything and reset */
+};
+
+/* Options of a connection. Get returns the value. */
+int pillion_get_option(struct pillion_worker *worker, int handle, enum pillion_option option);
+int pillion_set_option(struct pillion_worker *worker, int handle, enum pillion_option option,
+                       int value);
+
+/* Either pointer may be NULL. IPv4 connections give AF_INET, also from a listener on ::. */
+int pillion_addresses(struct pillion_worker *worker, int handle, struct sockaddr_storage *local,
+                      struct sockaddr_storage *remote);
+
+enum pillion_event_flag {
+    PILLION_READABLE = 1 << 0, /* receive or accept would not give -EAGAIN */
+    PILLION_WRITABLE = 1 << 1, /* send would not give -EAGAIN */
+    PILLION_ERROR = 1 << 2,    /* refused, reset or timed out; reported with any watch */
+    PILLION_EDGE = 1 << 8,     /* for pillion_watch: report changes only */
+};
+
+struct pillion_event {
+    uint64_t data; /* as given to pillion_watch */
+    int handle;
+    uint32_t events;
+};
+
+/* Sets the events that wait reports for a handle, for as long as they hold. New handles have 0. */
+int pillion_watch(struct pillion_worker *worker, int handle, uint32_t events, uint64_t data);
+
+/*
+ * Runs the stack: sends what is queued, receives, and sleeps while there is nothing to report, for
+ * at most timeout_us microseconds (negative: no limit). Returns the number of events, 0 after the
+ * time-out or a pillion_wake, or -EINTR when a signal handler ended the sleep.
+ */
+int pillion_wait(struct pillion_worker *worker, struct pillion_event *events, int capacity,
+                 int64_t timeout_us);
+
+/* Makes the worker's current or next wait return. Safe in a signal handler. */
+void pillion_wake(struct pillion_worker *worker);
+
+/*
+ * A descriptor for another event loop, owned by the worker. When it is readable, and before that
+ * loop sleeps, call pillion_wait with a time-out of 0 until it returns 0.
+ */
+int pillion_descriptor(struct pillion_worker *worker);
+
+struct pillion_counter {
+    const char *name; /* static; lower case, digits and underscores */
+    uint64_t value;
+};
+
+/* Fills in up to capacity counters, summed over the workers, and returns how many there are. */
+int pillion_counters(struct pillion *stack, struct pillion_counter *counters, int capacity);
+
+#ifdef __cplusplus
+}
+#endif
+
+#endif

@@ -1,0 +1,69 @@
+/* SPDX-License-Identifier: MIT */
+/* One address type for both families, and the four-tuple of a connection. */
+#pragma once
+
+#include <stdbool.h>
+#include <stdint.h>
+#include <string.h>
+
+/* In network order. IPv4 is held as ::ffff:a.b.c.d (RFC 4291 §2.5.5.2). */
+struct ip_address {
+    union {
+        uint8_t bytes[16];
+        uint32_t words[4];
+    };
+};
+
+/* Seen from this host. Ports are in host order. */
+struct flow {
+    struct ip_address local;
+    struct ip_address remote;
+    uint16_t local_port;
+    uint16_t remote_port;
+};
+
+static inline struct ip_address ip_from_v4(const void *four_bytes)
+{
+    struct ip_address address = {.bytes = {[10] = 0xff, [11] = 0xff}};
+    memcpy(&address.words[3], four_bytes, 4);
+    return address;
+}
+
+static inline struct ip_address ip_from_v6(const void *sixteen_bytes)
+{
+    struct ip_address address;
+    memcpy(address.bytes, sixteen_bytes, 16);
+    return address;
+}
+
+static inline bool ip_is_v4(const struct ip_address *address)
+{
+    static const uint8_t prefix[12] = {[10] = 0xff, [11] = 0xff};
+    return memcmp(address->bytes, prefix, sizeof(prefix)) == 0;
+}
+
+/* True for :: and 0.0.0.0. */
+static inline bool ip_is_any(const struct ip_address *address)
+{
+    return (address->words[0] | address->words[1] | address->words[3]) == 0 &&
+           (address->words[2] == 0 || ip_is_v4(address));
+}
+
+static inline bool ip_equal(const struct ip_address *a, const struct ip_address *b)
+{
+    return memcmp(a->bytes, b->bytes, sizeof(a->bytes)) == 0;
+}
+
+/* Whether a socket bound to `bound` receives for `address`: :: stands for both families. */
+static inline bool ip_covers(const struct ip_address *bound, const struct ip_address *address)
+{
+    if (ip_is_any(bound))
+        return !ip_is_v4(bound) || ip_is_v4(address);
+    return ip_equal(bound, address);
+}
+
+static inline bool flow_equal(const struct flow *a, const struct flow *b)
+{
+    return a->remote_port == b->remote_port && a->local_port == b->local_port &&
+           ip_equal(&a->remote, &b->remote) && ip_equal(&a->local, &b->local);
+}

@@ -1,0 +1,5 @@
+subdir('unit/core')
+subdir('unit/http')
+subdir('unit/xdp')
+subdir('sim')
+subdir('netns')
