@@ -1,0 +1,1 @@
+"""Testbeds, pytest fixtures and experiments for XDP programs and network servers."""

@@ -1,0 +1,132 @@
+"""A machine in a testbed, whatever it is made of."""
+
+import json
+import os
+import socket as sockets
+import subprocess
+from abc import ABC, abstractmethod
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Literal
+
+from pillion_lab.errors import LabError
+from pillion_lab.interrupts import uninterrupted
+from pillion_lab.process import Process
+
+Argument = str | int | float | os.PathLike[str]
+Family = Literal[4, 6]
+XdpMode = Literal["native", "generic"]
+
+_XDP_MODES: Mapping[int, XdpMode] = {1: "native", 2: "generic"}  # IFLA_XDP_ATTACHED
+
+
+@dataclass(frozen=True)
+class Interface:
+    """A host's end of the link."""
+
+    name: str
+    mac: str
+    ipv4: str
+    ipv6: str
+
+
+@dataclass(frozen=True)
+class XdpProgram:
+    id: int
+    mode: XdpMode
+
+
+class Host(ABC):
+    """Runs commands and opens sockets. A new kind of testbed fills in the abstract methods."""
+
+    def __init__(self, name: str, interface: Interface, log_directory: Path) -> None:
+        self.name = name
+        self.interface = interface
+        self.processes: list[Process] = []
+        self._log_directory = log_directory
+
+    @abstractmethod
+    def launcher(self) -> list[str]:
+        """The words to put before a command to run it on this host."""
+
+    @abstractmethod
+    def socket(
+        self, family: int = sockets.AF_INET, kind: int = sockets.SOCK_STREAM, protocol: int = 0
+    ) -> sockets.socket:
+        """A socket of this host's kernel, with a time-out of 10 s. The caller closes it."""
+
+    def address(self, family: Family = 4) -> str:
+        return self.interface.ipv4 if family == 4 else self.interface.ipv6
+
+    def url(self, path: str = "/", *, port: int = 80, family: Family = 4) -> str:
+        authority = self.interface.ipv4 if family == 4 else f"[{self.interface.ipv6}]"
+        return f"http://{authority}:{port}{path}"
+
+    def start(
+        self,
+        command: Sequence[Argument],
+        *,
+        cpus: Iterable[int] | None = None,
+        env: Mapping[str, str] | None = None,
+    ) -> Process:
+        """Start a command, pinned to `cpus`, with `env` added. It ends with the testbed."""
+        launcher = self.launcher()
+        if cpus is not None:
+            launcher += ["taskset", "--cpu-list", ",".join(map(str, cpus))]
+        # A proxy from the user's environment cannot be reached from a testbed.
+        launcher += ["env", "no_proxy=*", *(f"{k}={v}" for k, v in (env or {}).items())]
+        log_stem = self._log_directory / f"{self.name}-{os.urandom(6).hex()}"
+        with uninterrupted():
+            process = Process([str(word) for word in command], launcher, log_stem)
+            self.processes.append(process)
+        return process
+
+    def run(
+        self,
+        command: Sequence[Argument],
+        *,
+        check: bool = True,
+        timeout: float = 60,
+        cpus: Iterable[int] | None = None,
+        env: Mapping[str, str] | None = None,
+    ) -> subprocess.CompletedProcess[str]:
+        """Run a command to its end. With `check`, a status other than 0 raises LabError."""
+        process = self.start(command, cpus=cpus, env=env)
+        status = process.wait(timeout)
+        if check and status != 0:
+            raise LabError(f"failed on {self.name}: {process.describe()}")
+        result = subprocess.CompletedProcess(
+            process.command, status, process.stdout, process.stderr
+        )
+        self.processes.remove(process)
+        process.stdout_path.unlink()
+        process.stderr_path.unlink()
+        return result
+
+    def connect(self, address: str, port: int, timeout: float = 10) -> sockets.socket:
+        """A TCP connection from this host's kernel."""
+        connection = self.socket(sockets.AF_INET6 if ":" in address else sockets.AF_INET)
+        try:
+            connection.settimeout(timeout)
+            connection.connect((address, port))
+        except BaseException:
+            connection.close()
+            raise
+        return connection
+
+    def tcp_counters(self) -> dict[str, int]:
+        """The kernel's TCP counters for both families, named as in /proc/net/snmp and netstat."""
+        lines = self.run(["cat", "/proc/net/snmp", "/proc/net/netstat"]).stdout.splitlines()
+        counters: dict[str, int] = {}
+        for names, values in zip(lines[::2], lines[1::2], strict=True):
+            if names.startswith(("Tcp:", "TcpExt:")):
+                counters.update(zip(names.split()[1:], map(int, values.split()[1:]), strict=True))
+        return counters
+
+    def xdp_program(self) -> XdpProgram | None:
+        """The program attached to the host's interface, if any."""
+        [link] = json.loads(self.run(["ip", "-json", "link", "show", self.interface.name]).stdout)
+        if "xdp" not in link:
+            return None
+        return XdpProgram(link["xdp"]["prog"]["id"], _XDP_MODES[link["xdp"]["mode"]])

@@ -1,0 +1,131 @@
+"""Fixtures for testbeds and servers, and the checks that end every test that uses one."""
+
+from collections.abc import Callable, Generator, Iterable, Iterator
+from contextlib import ExitStack
+from pathlib import Path
+from typing import Any
+
+import pytest
+
+from pillion_lab.errors import LabError, UnavailableError
+from pillion_lab.host import Argument, XdpMode
+from pillion_lab.httpd import Httpd
+from pillion_lab.kernel_tcp import KernelTcpWatch
+from pillion_lab.programs import build_directory
+from pillion_lab.requirements import require_commands, require_root
+from pillion_lab.testbed import LinkOptions, Testbed
+from pillion_lab.veth import veth_testbed
+
+_TESTBEDS = pytest.StashKey[list[tuple[Testbed, KernelTcpWatch]]]()
+_SERVERS = pytest.StashKey[list[Httpd]]()
+_MARKERS = (
+    "link(queues=1, mtu=1500, loss=0, gateway=False): the link of the `testbed` fixture",
+    "kernel_tcp(connections): the kernel of the device under test carries exactly so many TCP "
+    "connections, and may see stray segments; unmarked, it must see no segment at all",
+    "commands(*names): packaged commands that the test runs; it is skipped without them",
+)
+
+
+def pytest_configure(config: pytest.Config) -> None:
+    for marker in _MARKERS:
+        config.addinivalue_line("markers", marker)
+
+
+def pytest_runtest_setup(item: pytest.Item) -> None:
+    try:
+        require_commands(*(name for mark in item.iter_markers("commands") for name in mark.args))
+    except UnavailableError as error:
+        pytest.skip(str(error))
+
+
+def _verify(item: pytest.Item) -> None:
+    testbeds = item.stash.get(_TESTBEDS, [])
+    marker = item.get_closest_marker("kernel_tcp")
+    # First, because once a server has gone, its peers' last segments rightly reach the kernel.
+    for _, watch in testbeds:
+        watch.verify(*(marker.args if marker else ()), **(marker.kwargs if marker else {}))
+    for server in item.stash.get(_SERVERS, []):
+        if server.process.running:
+            server.stop()
+    for testbed, _ in testbeds:
+        testbed.finish_processes()
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_call(item: pytest.Item) -> Generator[None, None, None]:
+    """Check here, not in tear-down, so that a finding fails the test and shows the logs."""
+    try:
+        yield
+        try:
+            _verify(item)
+        except LabError as error:
+            raise pytest.fail.Exception(str(error), pytrace=False) from None
+    finally:
+        for testbed, _ in item.stash.get(_TESTBEDS, []):
+            logs = "\n\n".join(process.describe() for process in testbed.processes)
+            item.add_report_section("call", "processes", logs)
+
+
+@pytest.fixture(scope="session")
+def privileged() -> None:
+    """Skips the test, saying why, unless it has root's capabilities."""
+    try:
+        require_root("this test")
+    except UnavailableError as error:
+        pytest.skip(str(error))
+
+
+@pytest.fixture(params=["native", "generic"])
+def xdp_mode(request: pytest.FixtureRequest) -> XdpMode:
+    """Runs the test once in each mode."""
+    mode: XdpMode = request.param
+    return mode
+
+
+@pytest.fixture
+def make_testbed(request: pytest.FixtureRequest) -> Iterator[Callable[..., Testbed]]:
+    """Makes testbeds from the fields of LinkOptions: make_testbed(queues=4)."""
+    with ExitStack() as testbeds:
+
+        def make(**options: Any) -> Testbed:
+            try:
+                made = testbeds.enter_context(veth_testbed(LinkOptions(**options)))
+            except UnavailableError as error:
+                pytest.skip(str(error))
+            request.node.stash.setdefault(_TESTBEDS, []).append((made, KernelTcpWatch(made.dut)))
+            return made
+
+        yield make
+
+
+@pytest.fixture
+def testbed(request: pytest.FixtureRequest, make_testbed: Callable[..., Testbed]) -> Testbed:
+    """A testbed of the test's own. The `link` marker sets its options."""
+    marker = request.node.get_closest_marker("link")
+    return make_testbed(**(marker.kwargs if marker else {}))
+
+
+@pytest.fixture
+def start_httpd(
+    request: pytest.FixtureRequest, testbed: Testbed, xdp_mode: XdpMode
+) -> Callable[..., Httpd]:
+    """Starts pillion-httpd on the device under test: start_httpd(root, "--cores", 2, port=80)."""
+    build = request.getfixturevalue("build") if build_directory() else None
+
+    def start(
+        root: Path, *arguments: Argument, port: int = 80, cpus: Iterable[int] | None = None
+    ) -> Httpd:
+        server = Httpd(
+            testbed.dut,
+            root,
+            testbed.scratch,
+            xdp_mode=xdp_mode,
+            port=port,
+            arguments=arguments,
+            cpus=cpus,
+            build=build,
+        )
+        request.node.stash.setdefault(_SERVERS, []).append(server)
+        return server
+
+    return start

@@ -1,0 +1,39 @@
+"""Checks, made before anything is changed, that this machine can do what is asked."""
+
+import re
+import shutil
+from pathlib import Path
+
+from pillion_lab.errors import UnavailableError
+
+_CAP_NET_ADMIN = 12
+_CAP_SYS_ADMIN = 21
+_DEBIAN_PACKAGES = {
+    "ab": "apache2-utils",
+    "ip": "iproute2",
+    "nft": "nftables",
+    "ninja": "ninja-build",
+    "ping": "iputils-ping",
+    "ss": "iproute2",
+    "taskset": "util-linux",
+}
+
+
+def require_root(purpose: str) -> None:
+    """Raise UnavailableError without root's capabilities, which a container's root may lack."""
+    [effective] = re.findall(r"^CapEff:\s*(\w+)", Path("/proc/self/status").read_text(), re.M)
+    needed = 1 << _CAP_NET_ADMIN | 1 << _CAP_SYS_ADMIN
+    if int(effective, 16) & needed != needed:
+        raise UnavailableError(
+            f"{purpose} needs root (CAP_NET_ADMIN and CAP_SYS_ADMIN): "
+            "use sudo, or a privileged container"
+        )
+
+
+def require_commands(*commands: str) -> None:
+    """Raise UnavailableError unless all the commands are on PATH."""
+    if missing := [command for command in commands if shutil.which(command) is None]:
+        packages = sorted({_DEBIAN_PACKAGES.get(command, command) for command in missing})
+        raise UnavailableError(
+            f"{', '.join(missing)} not found on PATH: apt-get install {' '.join(packages)}"
+        )
