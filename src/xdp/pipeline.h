@@ -43,15 +43,23 @@ enum pipeline_mode pipeline_mode(const struct pipeline *pipeline);
 /* Frames for our ports on a queue without a socket go to Linux. */
 int pipeline_add_socket(struct pipeline *pipeline, uint32_t queue, int socket);
 
-/* Where sockets take no multi-buffer frames: longer frames for our ports are counted and dropped.
+/*
+ * Where sockets take no multi-buffer frames: longer frames for our ports are counted and dropped.
+ * 0 lifts the limit.
  */
 int pipeline_limit_frames(struct pipeline *pipeline, uint32_t longest_frame);
 
-/* The interface's addresses, to which wildcard ports apply. */
+/*
+ * The interface's addresses, to which wildcard ports apply: at most 4096, then -ENOSPC. Here and
+ * below, adding twice is adding once, and removing what is not there gives -ENOENT.
+ */
 int pipeline_add_address(struct pipeline *pipeline, const struct ip_address *address);
 int pipeline_remove_address(struct pipeline *pipeline, const struct ip_address *address);
 
-/* The address is one of the interface's, 0.0.0.0 for its IPv4 ones, or :: for all of them. */
+/*
+ * The address is one of the interface's, 0.0.0.0 for its IPv4 ones, or :: for all of them. At most
+ * 65535 pairs can name a single address, then -ENOSPC. Callers serialise these changes.
+ */
 int pipeline_steer(struct pipeline *pipeline, const struct ip_address *address, uint16_t port);
 int pipeline_unsteer(struct pipeline *pipeline, const struct ip_address *address, uint16_t port);
 

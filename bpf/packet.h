@@ -1,0 +1,21 @@
+/* SPDX-License-Identifier: MIT OR GPL-2.0-only */
+/* What the parser finds out about a frame, for the stages after it. */
+#pragma once
+
+#include "layout.h"
+
+/* An IP protocol number cannot be this large. */
+enum {
+    PROTOCOL_UNKNOWN = 256
+};
+
+struct packet {
+    /* The protocol after IP and its extension headers, or PROTOCOL_UNKNOWN. */
+    __u32 protocol;
+    /*
+     * Why only Linux can take this frame: the outermost such reason. With REASON_NONE the frame is
+     * untagged, unfragmented TCP, and `destination` is complete.
+     */
+    enum reason for_linux;
+    struct endpoint destination;
+};

@@ -1,0 +1,25 @@
+/* SPDX-License-Identifier: MIT OR GPL-2.0-only */
+/* The XDP program: the stages in their order. */
+#include "guard.h"
+#include "parse.h"
+#include "steer.h"
+#include "verdict.h"
+
+char licence[] SEC("license") = "Dual MIT/GPL";
+
+/* For whoever finds this program on an interface and wants to use its maps. */
+const volatile __u32 layout_version = LAYOUT_VERSION;
+
+int pillion(struct xdp_md *frame);
+
+SEC("xdp.frags")
+int pillion(struct xdp_md *frame)
+{
+    struct packet packet;
+    parse(frame, &packet);
+
+    enum reason reason = guard(&packet);
+    if (reason == REASON_NONE)
+        reason = steer(frame, &packet);
+    return verdict(reason);
+}

@@ -1,0 +1,191 @@
+/* SPDX-License-Identifier: MIT */
+#include "xdp/explain.h"
+
+#include <errno.h>
+#include <linux/capability.h>
+#include <stdarg.h>
+#include <stdio.h>
+#include <string.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+
+enum {
+    STANDARD_MTU = 1500,
+    LONGEST_VERIFIER_LINE = 240,
+};
+
+__attribute__((format(printf, 2, 3))) static void append(char message[PIPELINE_MESSAGE_SIZE],
+                                                         const char *format, ...)
+{
+    const size_t used = strlen(message);
+    va_list arguments;
+
+    va_start(arguments, format);
+    vsnprintf(message + used, PIPELINE_MESSAGE_SIZE - used, format, arguments);
+    va_end(arguments);
+}
+
+static bool has_capability(unsigned capability)
+{
+    struct __user_cap_header_struct header = {.version = _LINUX_CAPABILITY_VERSION_3};
+    struct __user_cap_data_struct sets[_LINUX_CAPABILITY_U32S_3] = {0};
+
+    return syscall(SYS_capget, &header, sets) == 0 &&
+           (sets[capability / 32].effective >> (capability % 32) & 1);
+}
+
+static void append_privileges(char message[PIPELINE_MESSAGE_SIZE])
+{
+    const bool bpf = has_capability(CAP_BPF) || has_capability(CAP_SYS_ADMIN);
+    const bool net_admin = has_capability(CAP_NET_ADMIN);
+
+    if (bpf && net_admin) {
+        append(message, "not permitted, although this process has CAP_BPF and CAP_NET_ADMIN; they "
+                        "count only in the initial user namespace, so run it there, with no "
+                        "seccomp filter or security module that forbids bpf()");
+        return;
+    }
+    append(message,
+           "this process lacks %s%s%s; run it as root, or grant the capabilities with "
+           "'setcap cap_bpf,cap_net_admin,cap_net_raw+ep PROGRAM'",
+           bpf ? "" : "CAP_BPF", bpf || net_admin ? "" : " and ", net_admin ? "" : "CAP_NET_ADMIN");
+}
+
+/* The verifier's complaint is the last line of its log, apart from the statistics. */
+static const char *find_complaint(const char *log, int *length)
+{
+    static const char statistics[] = "processed ";
+    const char *complaint = NULL;
+
+    while (*log) {
+        const size_t line = strcspn(log, "\n");
+        if (line > 0 && strncmp(log, statistics, sizeof(statistics) - 1) != 0) {
+            complaint = log;
+            *length = line < LONGEST_VERIFIER_LINE ? (int)line : LONGEST_VERIFIER_LINE;
+        }
+        log += line + (log[line] == '\n');
+    }
+    return complaint;
+}
+
+void explain_load_failure(int error, const char *verifier_log, char message[PIPELINE_MESSAGE_SIZE])
+{
+    int length = 0;
+    const char *complaint = find_complaint(verifier_log, &length);
+
+    snprintf(message, PIPELINE_MESSAGE_SIZE, "cannot load the XDP program: ");
+    if (complaint)
+        append(message,
+               "the kernel's verifier refused it (%.*s); use Linux 6.1 or later, and if this is "
+               "one, report this message with the output of 'uname -r'",
+               length, complaint);
+    else if (error == -EPERM || error == -EACCES)
+        append_privileges(message);
+    else if (error == -ENOMEM)
+        append(message, "%s; free some memory, or raise this cgroup's limit", strerror(-error));
+    else if (error == -EMFILE || error == -ENFILE)
+        append(message, "%s; raise the limit with 'ulimit -n'", strerror(-error));
+    else
+        append(message, "%s; use Linux 6.1 or later with CONFIG_BPF_SYSCALL and CONFIG_XDP_SOCKETS",
+               strerror(-error));
+}
+
+void explain_occupant(const char *device, const struct occupant *occupant,
+                      char message[PIPELINE_MESSAGE_SIZE])
+{
+    const char *mode = occupant->generic ? "generic" : "native";
+    const char *keyword = occupant->generic ? "xdpgeneric" : "xdpdrv";
+
+    message[0] = '\0';
+    if (occupant_is_pillion(occupant)) {
+        append(message,
+               "another Pillion program is running on %s (XDP program 'pillion', id %u, %s mode); "
+               "stop it, or use another interface",
+               device, occupant->id, mode);
+        return;
+    }
+    if (!occupant->name[0]) {
+        append(message,
+               "%s already has an XDP program (id %u, %s mode; 'bpftool prog show id %u' as root "
+               "names it), which Pillion never replaces; stop the program that attached it, or "
+               "remove it with 'ip link set dev %s %s off'",
+               device, occupant->id, mode, occupant->id, device, keyword);
+        return;
+    }
+    append(message,
+           "%s already has the XDP program '%s' (id %u, %s mode), which Pillion never replaces; ",
+           device, occupant->name, occupant->id, mode);
+    if (occupant->link_id)
+        append(message,
+               "stop the program that attached it, or remove it with 'bpftool link detach id %u'",
+               occupant->link_id);
+    else if (strcmp(occupant->name, "xdp_dispatcher") == 0)
+        append(message, "remove it with 'xdp-loader unload %s --all'", device);
+    else
+        append(message, "remove it with 'ip link set dev %s %s off'", device, keyword);
+}
+
+/* Drivers agree on no error number for this, and some give no remark. */
+static bool mtu_is_to_blame(const struct pipeline_config *config, const struct refusal *refusal)
+{
+    if (refusal->error == -ERANGE)
+        return true;
+    if (refusal->remark.text[0])
+        return strcasestr(refusal->remark.text, "MTU") != NULL;
+    return refusal->error == -EINVAL && config->mtu > STANDARD_MTU;
+}
+
+static void append_native_cure(const struct pipeline_config *config, const struct refusal *refusal,
+                               char message[PIPELINE_MESSAGE_SIZE])
+{
+    if (mtu_is_to_blame(config, refusal))
+        append(message,
+               "lower the MTU from %u, on a veth at both ends ('ip link set dev %s mtu %d' suits "
+               "every driver)",
+               config->mtu, config->device, STANDARD_MTU);
+    else if (refusal->error == -ENOSPC)
+        append(message,
+               "give it more queues ('ethtool -L %s rx N'): a veth needs as many receive queues "
+               "as its peer has transmit queues",
+               config->device);
+    else if (refusal->error == -EOPNOTSUPP)
+        append(message, "use a driver and settings that support native XDP");
+    else
+        append(message, "see what the driver reports in 'dmesg'");
+}
+
+static const char *cause_of(const struct refusal *refusal)
+{
+    return refusal->remark.text[0] ? refusal->remark.text : strerror(-refusal->error);
+}
+
+void explain_refusal(const struct pipeline_config *config, const struct refusal *refusal,
+                     char message[PIPELINE_MESSAGE_SIZE])
+{
+    const bool native = refusal->mode == PIPELINE_NATIVE;
+
+    snprintf(message, PIPELINE_MESSAGE_SIZE, "cannot attach XDP to %s in %s mode: ", config->device,
+             native ? "native" : "generic");
+    if (refusal->error == -EPERM) {
+        append_privileges(message);
+        return;
+    }
+    append(message, "%s; ", cause_of(refusal));
+    if (refusal->error == -EEXIST || refusal->error == -EBUSY) {
+        append(message, "remove the XDP program that 'ip link' shows on it or on its master");
+    } else if (native && refusal->error != -ENODEV) {
+        append(message, "use generic mode, or ");
+        append_native_cure(config, refusal, message);
+    } else {
+        append(message, "check the interface with 'ip link show dev %s'", config->device);
+    }
+}
+
+void explain_fallback(const struct pipeline_config *config, const struct refusal *refusal,
+                      char message[PIPELINE_MESSAGE_SIZE])
+{
+    snprintf(message, PIPELINE_MESSAGE_SIZE,
+             "using generic XDP on %s, which refused native mode: %s; for native mode, ",
+             config->device, cause_of(refusal));
+    append_native_cure(config, refusal, message);
+}

@@ -1,0 +1,26 @@
+/* SPDX-License-Identifier: MIT */
+/* Puts the pipeline's failures into words: the cause, then the cure. Errors are negative. */
+#pragma once
+
+#include "xdp/occupant.h"
+#include "xdp/pipeline.h"
+#include "xdp/quiet.h"
+
+/* An attachment that the kernel or the driver turned down. */
+struct refusal {
+    enum pipeline_mode mode;
+    int error;
+    struct kernel_remark remark;
+};
+
+void explain_load_failure(int error, const char *verifier_log, char message[PIPELINE_MESSAGE_SIZE]);
+
+void explain_occupant(const char *device, const struct occupant *occupant,
+                      char message[PIPELINE_MESSAGE_SIZE]);
+
+void explain_refusal(const struct pipeline_config *config, const struct refusal *refusal,
+                     char message[PIPELINE_MESSAGE_SIZE]);
+
+/* Why generic mode is in use, given the refusal of native mode. */
+void explain_fallback(const struct pipeline_config *config, const struct refusal *refusal,
+                      char message[PIPELINE_MESSAGE_SIZE]);

@@ -1,0 +1,86 @@
+/* SPDX-License-Identifier: MIT */
+#include "xdp/occupant.h"
+
+#include "xdp/quiet.h"
+
+#include <bpf/bpf.h>
+#include <bpf/libbpf.h>
+#include <errno.h>
+#include <string.h>
+#include <time.h>
+#include <unistd.h>
+
+enum {
+    PAUSE_NS = 10 * 1000 * 1000,
+    MAX_PAUSES = 100,
+};
+
+/* Fills in `info` for the object behind a descriptor, and closes the descriptor. */
+static bool take_info(int descriptor, void *info, uint32_t size)
+{
+    if (descriptor < 0)
+        return false;
+    const int error = bpf_obj_get_info_by_fd(descriptor, info, &size);
+    close(descriptor);
+    return error == 0;
+}
+
+static uint32_t find_link(int ifindex, uint32_t program_id)
+{
+    uint32_t id = 0;
+
+    while (bpf_link_get_next_id(id, &id) == 0) {
+        struct bpf_link_info link;
+        memset(&link, 0, sizeof(link));
+        if (take_info(bpf_link_get_fd_by_id(id), &link, sizeof(link)) &&
+            link.type == BPF_LINK_TYPE_XDP && link.prog_id == program_id &&
+            link.xdp.ifindex == (uint32_t)ifindex)
+            return id;
+    }
+    return 0;
+}
+
+static int find_occupant(int ifindex, struct occupant *occupant)
+{
+    LIBBPF_OPTS(bpf_xdp_query_opts, query);
+
+    quiet_begin();
+    const int error = bpf_xdp_query(ifindex, 0, &query);
+    quiet_end();
+    if (error)
+        return error;
+
+    /* A program offloaded to the NIC can stay: it is in neither mode's way. */
+    *occupant = (struct occupant){
+        .id = query.skb_prog_id ? query.skb_prog_id : query.drv_prog_id,
+        .generic = query.skb_prog_id != 0,
+    };
+    if (!occupant->id)
+        return 0;
+
+    struct bpf_prog_info program;
+    memset(&program, 0, sizeof(program));
+    if (take_info(bpf_prog_get_fd_by_id(occupant->id), &program, sizeof(program)))
+        memcpy(occupant->name, program.name, sizeof(occupant->name) - 1);
+    return -EBUSY;
+}
+
+bool occupant_is_pillion(const struct occupant *occupant)
+{
+    return strcmp(occupant->name, "pillion") == 0;
+}
+
+int occupant_await_vacancy(int ifindex, struct occupant *occupant)
+{
+    int error = find_occupant(ifindex, occupant);
+
+    for (int pauses = 0; error == -EBUSY && pauses < MAX_PAUSES; pauses++) {
+        if (occupant->name[0] && !occupant_is_pillion(occupant))
+            break;
+        nanosleep(&(struct timespec){.tv_nsec = PAUSE_NS}, NULL);
+        error = find_occupant(ifindex, occupant);
+    }
+    if (error == -EBUSY)
+        occupant->link_id = find_link(ifindex, occupant->id);
+    return error;
+}

@@ -1,0 +1,24 @@
+/* SPDX-License-Identifier: MIT */
+/* The XDP program that is already on an interface. */
+#pragma once
+
+#include <linux/bpf.h>
+#include <stdbool.h>
+#include <stdint.h>
+
+struct occupant {
+    uint32_t id;
+    bool generic;
+    /* These two take CAP_SYS_ADMIN to find out, and are empty without it. */
+    char name[BPF_OBJ_NAME_LEN];
+    uint32_t link_id; /* 0 for a program attached by netlink */
+};
+
+/*
+ * Returns 0 if the interface is free, -EBUSY with `occupant` filled in, or another negative errno
+ * value. A program that is or may be Pillion's gets up to a second to go, since a process that was
+ * just killed holds its link until it has exited.
+ */
+int occupant_await_vacancy(int ifindex, struct occupant *occupant);
+
+bool occupant_is_pillion(const struct occupant *occupant);

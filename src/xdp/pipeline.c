@@ -1,0 +1,229 @@
+/* SPDX-License-Identifier: MIT */
+/* The loader's side of the pipeline's maps. */
+#include "xdp/pipeline.h"
+
+#include "layout.h"
+#include "pipeline.skel.h"
+#include "xdp/explain.h"
+#include "xdp/program.h"
+#include "xdp/quiet.h"
+
+#include <bpf/bpf.h>
+#include <bpf/libbpf.h>
+#include <errno.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <sys/mman.h>
+
+_Static_assert((int)PIPELINE_MAX_QUEUES == (int)LAYOUT_MAX_QUEUES, "a slot for each queue");
+_Static_assert(LAYOUT_MAX_BOUND_ENDPOINTS <= UINT16_MAX, "bound_on_port cannot overflow");
+
+/* One kind of entry in the map `endpoints`. Each has its own limit, so neither starves the other.
+ */
+struct quota {
+    uint32_t used;
+    uint32_t limit;
+};
+
+struct pipeline {
+    struct program program;
+    volatile struct steering *steering; /* shared with the running program */
+    int cpus;
+    struct quota addresses;
+    struct quota bound_endpoints;
+    uint16_t bound_on_port[LAYOUT_PORTS];
+};
+
+static const char *const counter_names[REASON_COUNT] = {
+#define X(reason, name, action) name,
+    PIPELINE_REASONS(X)
+#undef X
+};
+
+static int count_cpus(struct pipeline *pipeline, char message[PIPELINE_MESSAGE_SIZE])
+{
+    quiet_begin();
+    pipeline->cpus = libbpf_num_possible_cpus();
+    quiet_end();
+    if (pipeline->cpus > 0)
+        return 0;
+    snprintf(message, PIPELINE_MESSAGE_SIZE,
+             "cannot read /sys/devices/system/cpu/possible: %s; mount sysfs on /sys",
+             strerror(-pipeline->cpus));
+    return pipeline->cpus;
+}
+
+static int map_steering(struct pipeline *pipeline, char message[PIPELINE_MESSAGE_SIZE])
+{
+    void *memory = mmap(NULL, sizeof(struct steering), PROT_READ | PROT_WRITE, MAP_SHARED,
+                        bpf_map__fd(pipeline->program.skeleton->maps.steering), 0);
+    if (memory == MAP_FAILED) {
+        const int error = -errno;
+        explain_load_failure(error, "", message);
+        return error;
+    }
+    pipeline->steering = memory;
+    return 0;
+}
+
+int pipeline_open(const struct pipeline_config *config, struct pipeline **pipeline,
+                  char message[PIPELINE_MESSAGE_SIZE])
+{
+    struct pipeline *opened = calloc(1, sizeof(*opened));
+    if (!opened) {
+        explain_load_failure(-ENOMEM, "", message);
+        return -ENOMEM;
+    }
+    opened->program.link = -1;
+    opened->addresses.limit = LAYOUT_MAX_ADDRESSES;
+    opened->bound_endpoints.limit = LAYOUT_MAX_BOUND_ENDPOINTS;
+
+    int error = count_cpus(opened, message);
+    if (!error)
+        error = program_start(&opened->program, config, message);
+    if (!error)
+        error = map_steering(opened, message);
+    if (error) {
+        pipeline_close(opened);
+        return error;
+    }
+    *pipeline = opened;
+    return 0;
+}
+
+void pipeline_close(struct pipeline *pipeline)
+{
+    if (!pipeline)
+        return;
+    if (pipeline->steering)
+        munmap((void *)pipeline->steering, sizeof(struct steering));
+    program_stop(&pipeline->program);
+    free(pipeline);
+}
+
+enum pipeline_mode pipeline_mode(const struct pipeline *pipeline)
+{
+    return pipeline->program.mode;
+}
+
+int pipeline_add_socket(struct pipeline *pipeline, uint32_t queue, int socket)
+{
+    return bpf_map_update_elem(bpf_map__fd(pipeline->program.skeleton->maps.sockets), &queue,
+                               &socket, BPF_ANY);
+}
+
+int pipeline_limit_frames(struct pipeline *pipeline, uint32_t longest_frame)
+{
+    pipeline->steering->longest_frame = longest_frame;
+    return 0;
+}
+
+static struct endpoint endpoint_of(const struct ip_address *address, uint16_t port)
+{
+    struct endpoint endpoint = {.port = port, .ip_version = ip_is_v4(address) ? 4 : 6};
+    memcpy(endpoint.address, address->bytes, sizeof(endpoint.address));
+    return endpoint;
+}
+
+/* Gives -EEXIST for an entry that is there already. */
+static int add_endpoint(struct pipeline *pipeline, struct quota *quota, struct endpoint endpoint)
+{
+    const int map = bpf_map__fd(pipeline->program.skeleton->maps.endpoints);
+    uint8_t present = 1;
+
+    if (quota->used == quota->limit)
+        return bpf_map_lookup_elem(map, &endpoint, &present) == 0 ? -EEXIST : -ENOSPC;
+    const int error = bpf_map_update_elem(map, &endpoint, &present, BPF_NOEXIST);
+    if (!error)
+        quota->used++;
+    return error;
+}
+
+static int remove_endpoint(struct pipeline *pipeline, struct quota *quota, struct endpoint endpoint)
+{
+    const int error =
+        bpf_map_delete_elem(bpf_map__fd(pipeline->program.skeleton->maps.endpoints), &endpoint);
+    if (!error)
+        quota->used--;
+    return error;
+}
+
+int pipeline_add_address(struct pipeline *pipeline, const struct ip_address *address)
+{
+    const int error = add_endpoint(pipeline, &pipeline->addresses, endpoint_of(address, 0));
+    return error == -EEXIST ? 0 : error;
+}
+
+int pipeline_remove_address(struct pipeline *pipeline, const struct ip_address *address)
+{
+    return remove_endpoint(pipeline, &pipeline->addresses, endpoint_of(address, 0));
+}
+
+static uint8_t port_flag_for(const struct ip_address *address)
+{
+    if (!ip_is_any(address))
+        return PORT_BOUND;
+    return ip_is_v4(address) ? PORT_ANY_IPV4 : PORT_ANY_IP;
+}
+
+int pipeline_steer(struct pipeline *pipeline, const struct ip_address *address, uint16_t port)
+{
+    const uint8_t flag = port_flag_for(address);
+
+    if (port == 0)
+        return -EINVAL;
+    if (flag == PORT_BOUND) {
+        const int error =
+            add_endpoint(pipeline, &pipeline->bound_endpoints, endpoint_of(address, port));
+        if (error)
+            return error == -EEXIST ? 0 : error;
+        pipeline->bound_on_port[port]++;
+    }
+    pipeline->steering->ports[port] |= flag;
+    return 0;
+}
+
+int pipeline_unsteer(struct pipeline *pipeline, const struct ip_address *address, uint16_t port)
+{
+    const uint8_t flag = port_flag_for(address);
+
+    if (!(pipeline->steering->ports[port] & flag))
+        return -ENOENT;
+    if (flag == PORT_BOUND) {
+        const int error =
+            remove_endpoint(pipeline, &pipeline->bound_endpoints, endpoint_of(address, port));
+        if (error || --pipeline->bound_on_port[port] > 0)
+            return error;
+    }
+    pipeline->steering->ports[port] &= ~flag;
+    return 0;
+}
+
+unsigned pipeline_counter_count(void)
+{
+    return REASON_COUNT;
+}
+
+const char *pipeline_counter_name(unsigned index)
+{
+    return index < REASON_COUNT ? counter_names[index] : NULL;
+}
+
+uint64_t pipeline_counter(const struct pipeline *pipeline, unsigned index)
+{
+    const int map = bpf_map__fd(pipeline->program.skeleton->maps.counters);
+    uint64_t *by_cpu = calloc(pipeline->cpus, sizeof(*by_cpu));
+    uint64_t sum = 0;
+
+    if (by_cpu && bpf_map_lookup_elem(map, &index, by_cpu) == 0) {
+        for (int cpu = 0; cpu < pipeline->cpus; cpu++)
+            sum += by_cpu[cpu];
+    }
+    free(by_cpu);
+    return sum;
+}
+
+uint64_t pipeline_oversized_frames(const struct pipeline *pipeline)
+{
+    return pipeline_counter(pipeline, REASON_OVERSIZED);
+}
