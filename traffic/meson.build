@@ -1,0 +1,51 @@
+# The benchmark's yardsticks. They share no code with the stack that they measure.
+
+redirect_object = custom_target(
+  input: 'redirect.bpf.c',
+  output: 'redirect.bpf.o',
+  command: [clang, bpf_flags, '-c', '@INPUT@', '-o', '@OUTPUT@'],
+)
+
+redirect_skeleton = custom_target(
+  input: redirect_object,
+  output: 'redirect.skel.h',
+  command: [bpftool, 'gen', 'skeleton', '@INPUT@', 'name', 'redirect_bpf'],
+  capture: true,
+)
+
+traffic_common = static_library('traffic-common', 'message.c', 'program.c')
+
+traffic_channel = declare_dependency(
+  link_with: [
+    static_library(
+      'traffic-channel',
+      'channel.c',
+      'segment.c',
+      redirect_skeleton,
+      dependencies: [libbpf, libxdp],
+    ),
+    traffic_common,
+  ],
+  dependencies: [libbpf, libxdp],
+)
+
+executable('pillion-floor', 'floor.c', dependencies: traffic_channel, install: true)
+
+executable(
+  'pillion-canned-client',
+  'canned_client.c',
+  'flows.c',
+  'neighbour.c',
+  dependencies: traffic_channel,
+  install: true,
+)
+
+executable('pillion-probe', 'probe.c', link_with: traffic_common, install: true)
+
+executable(
+  'pillion-uring-server',
+  'uring_server.c',
+  link_with: traffic_common,
+  dependencies: dependency('liburing', version: '>=2.3'),
+  install: true,
+)
