@@ -1,0 +1,6 @@
+custom_target(
+  input: 'foreign.bpf.c',
+  output: 'foreign.bpf.o',
+  command: [clang, bpf_flags, '-c', '@INPUT@', '-o', '@OUTPUT@'],
+  build_by_default: true,
+)
