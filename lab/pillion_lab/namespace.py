@@ -11,6 +11,7 @@ from pathlib import Path
 
 from pillion_lab.errors import LabError
 from pillion_lab.host import Host, Interface
+from pillion_lab.interrupts import children_shielded
 from pillion_lab.waiting import wait_until
 
 NAMESPACE_DIRECTORY = Path("/run/netns")
@@ -19,14 +20,10 @@ _CLONE_NEWNET = 0x40000000
 
 def ip(*arguments: str, script: str = "") -> str:
     """Run ip(8) out of reach of the terminal's Ctrl-C, and return its output."""
-    result = subprocess.run(
-        ["ip", *arguments],
-        input=script,
-        capture_output=True,
-        text=True,
-        check=False,
-        start_new_session=True,
-    )
+    with children_shielded():
+        result = subprocess.run(
+            ["ip", *arguments], input=script, capture_output=True, text=True, check=False
+        )
     if result.returncode != 0:
         raise LabError(f"`ip {' '.join(arguments)}` failed: {result.stderr.strip()}")
     return result.stdout

@@ -13,7 +13,7 @@ from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 
-from pillion_lab.interrupts import termination_as_interrupt, uninterrupted
+from pillion_lab.interrupts import uninterrupted, unwinding_on_signals
 from pillion_lab.namespace import NAMESPACE_DIRECTORY, delete_namespace, ip
 
 _PARENT = Path("/run")
@@ -28,8 +28,7 @@ class Workspace:
     def add_namespace(self, role: str) -> str:
         """Make a network namespace, and return its name."""
         name = f"{self.directory.name}-{role}"
-        with uninterrupted():
-            ip("netns", "add", name)
+        ip("netns", "add", name)
         return name
 
     def remove(self) -> None:
@@ -69,7 +68,7 @@ def _claim(release: ExitStack) -> Workspace:
 def open_workspace() -> Iterator[Workspace]:
     """A new workspace that goes when the block ends, also by Ctrl-C, SIGTERM or SIGHUP."""
     clear_abandoned()
-    with termination_as_interrupt():
+    with unwinding_on_signals():
         release = ExitStack()
         try:
             with uninterrupted():
