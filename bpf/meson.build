@@ -31,9 +31,11 @@ pipeline_object = custom_target(
   command: [bpftool, 'gen', 'object', '@OUTPUT@', '@INPUT@'],
 )
 
+# The marks keep clang-tidy out of generated code, where it cannot see that libbpf frees memory.
+write_skeleton = 'echo // NOLINTBEGIN && "$0" gen skeleton "$1" name pillion_bpf && echo // NOLINTEND'
 pipeline_skeleton = custom_target(
   input: pipeline_object,
   output: 'pipeline.skel.h',
-  command: [bpftool, 'gen', 'skeleton', '@INPUT@', 'name', 'pillion_bpf'],
+  command: ['sh', '-c', write_skeleton, bpftool, '@INPUT@'],
   capture: true,
 )

@@ -66,10 +66,8 @@ static __always_inline bool read_header(struct xdp_md *frame, __u32 offset, void
         return bpf_xdp_load_bytes(frame, offset, header, size) == 0;
     }
 
-    /* NOLINTBEGIN(performance-no-int-to-ptr): the verifier turns these fields into pointers */
     const char *start = (const char *)(long)frame->data + offset;
     const char *end = (const char *)(long)frame->data_end;
-    /* NOLINTEND(performance-no-int-to-ptr) */
     if (start + size > end)
         return false;
     if (size % 4 == 0)
