@@ -101,4 +101,4 @@ def test_without_privileges_a_testbed_says_what_it_needs(inner_pytest, pytester)
         "setpriv", "--bounding-set=-all", "--inh-caps=-all", sys.executable, "-m", "pytest", "-rs"
     )
     result.assert_outcomes(skipped=1)
-    result.stdout.fnmatch_lines(["*network namespaces needs root*use sudo*"])
+    result.stdout.fnmatch_lines(["*needs root*use sudo*"])

@@ -33,6 +33,9 @@ def pytest_configure(config: pytest.Config) -> None:
 
 def pytest_runtest_setup(item: pytest.Item) -> None:
     try:
+        # Root first: without it, commands in /usr/sbin would wrongly seem to be missing.
+        if {"make_testbed", "privileged"} & set(getattr(item, "fixturenames", ())):
+            require_root("this test")
         require_commands(*(name for mark in item.iter_markers("commands") for name in mark.args))
     except UnavailableError as error:
         pytest.skip(str(error))
