@@ -1,0 +1,117 @@
+"""The clients, and what each asks of a server."""
+
+import json
+import time
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+from pillion_lab.errors import LabError
+from pillion_lab.experiments.cpus import watch_cpus
+from pillion_lab.experiments.samples import Sample
+from pillion_lab.experiments.stage import Stage
+from pillion_lab.host import Argument
+from pillion_lab.process import Process
+from pillion_lab.programs import find_program
+
+_KEPT_CONNECTIONS = 128
+_SHORT_CONNECTIONS = 64
+_LONGEST_WARM_UP = 0.3
+_FEWEST_LONE_REQUESTS = 20
+_MOST_LONE_REQUESTS = 100_000
+_GRACE_SECONDS = 20
+
+
+@dataclass(frozen=True)
+class Load:
+    name: str
+    label: str
+    program: str
+    keep_alive: bool
+    client: Callable[["Load", Stage], Sample]
+    is_latency: bool = False
+
+    @property
+    def unit(self) -> str:
+        return "µs" if self.is_latency else "requests/s"
+
+    def measure(self, stage: Stage) -> Sample:
+        """Raises LabError unless every response was right."""
+        return self.client(self, stage)
+
+
+def _start(load: Load, stage: Stage, *arguments: Argument) -> Process:
+    return stage.testbed.peer.start(
+        [find_program(load.program), "--expect", stage.file, *arguments, stage.url],
+        cpus=[stage.settings.cpus.client],
+    )
+
+
+def _start_closed_loop(load: Load, stage: Stage, *arguments: Argument) -> Process:
+    shape = ["-c", _KEPT_CONNECTIONS] if load.keep_alive else ["-c", _SHORT_CONNECTIONS, "--close"]
+    link = ["--dev", stage.testbed.peer.interface.name, "--xdp", stage.settings.xdp]
+    return _start(load, stage, *link, *map(str, shape), "-d", stage.settings.seconds, *arguments)
+
+
+def _report_of(client: Process, seconds: float) -> dict[str, Any]:
+    if client.wait(seconds + _GRACE_SECONDS) != 0:
+        raise LabError("the client failed")
+    try:
+        report: dict[str, Any] = json.loads(client.stdout)
+    except json.JSONDecodeError:
+        raise LabError("the client's report is not JSON") from None
+    if report.get("errors") or not report.get("requests"):
+        raise LabError("the client had errors, or no answer")
+    return report
+
+
+def _canned_client(load: Load, stage: Stage) -> Sample:
+    seconds = stage.settings.seconds
+    client = _start_closed_loop(load, stage, "--warm-up", min(_LONGEST_WARM_UP, seconds / 4))
+    client.wait_for_line("measuring")
+    # The line is noticed a little late, and the watch must end before the load does.
+    use = watch_cpus(stage.settings.cpus, max(seconds - 0.1, seconds / 2))
+    report = _report_of(client, seconds)
+    return Sample(
+        value=report["requests_per_second"],
+        requests=report["requests"],
+        server_cpu=use.server,
+        client_cpu=report["busy"],
+        client_backlog=report["backlog"],
+        retransmissions=report["retransmissions"],
+    )
+
+
+def _pillion_load(load: Load, stage: Stage) -> Sample:
+    seconds = stage.settings.seconds
+    client = _start_closed_loop(load, stage, "--json")
+    # It does not say when it has started, so only the later part of its run is watched.
+    time.sleep(seconds / 4)
+    use = watch_cpus(stage.settings.cpus, seconds * 3 / 4)
+    report = _report_of(client, seconds)
+    return Sample(
+        value=report["requests_per_second"],
+        requests=report["requests"],
+        server_cpu=use.server,
+        client_cpu=use.client,
+    )
+
+
+def _probe(load: Load, stage: Stage) -> Sample:
+    pause = stage.settings.pause
+    requests = round(stage.settings.seconds / 4 / pause)
+    requests = min(max(requests, _FEWEST_LONE_REQUESTS), _MOST_LONE_REQUESTS)
+    client = _start(load, stage, "-n", requests, "--pause", pause)
+    report = _report_of(client, 2 * requests * pause)
+    return Sample(value=report["median_us"], requests=report["requests"], p99_us=report["p99_us"])
+
+
+KEEP_ALIVE = Load("keep-alive", "keep-alive", "pillion-canned-client", True, _canned_client)
+CLOSE = Load("close", "connection per request", "pillion-canned-client", False, _canned_client)
+LONE = Load("lone", "lone request", "pillion-probe", True, _probe, is_latency=True)
+LOAD_KEEP_ALIVE = Load(
+    "load-keep-alive", "pillion-load, keep-alive", "pillion-load", True, _pillion_load
+)
+LOAD_CLOSE = Load(
+    "load-close", "pillion-load, connection per request", "pillion-load", False, _pillion_load
+)

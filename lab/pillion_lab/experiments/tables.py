@@ -1,0 +1,150 @@
+"""Points and verdicts for a terminal of 80 columns."""
+
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from typing import TypeVar
+
+from rich import box
+from rich.console import Group, RenderableType
+from rich.table import Table
+from rich.text import Text
+
+from pillion_lab.experiments.loads import Load
+from pillion_lab.experiments.points import Point, best_of
+from pillion_lab.experiments.samples import Sample, median_if_known
+from pillion_lab.experiments.verdicts import Judgement, Verdict
+
+_Key = TypeVar("_Key")
+_STYLES = {"met": "green", "missed": "bold red", "void": "bold yellow", "failed": "bold red"}
+_CLIENT_BOUND = "* client-bound: the client's CPU was the limit, and the server could do more"
+_VOID = (
+    "THIS RUN IS VOID: a baseline was weak or failed, so no ratio above can be trusted. "
+    "Run it again on a machine that does nothing else."
+)
+
+
+def _grouped(points: Iterable[Point], key: Callable[[Point], _Key]) -> dict[_Key, list[Point]]:
+    groups: dict[_Key, list[Point]] = {}
+    for point in points:
+        groups.setdefault(key(point), []).append(point)
+    return groups
+
+
+def _table(title: str, first: str, *figures: str) -> Table:
+    table = Table(title=title, title_justify="left", title_style="bold", box=box.SIMPLE_HEAD)
+    table.min_width = len(title)
+    table.add_column(first)
+    for heading in figures:
+        table.add_column(heading, justify="right")
+    return table
+
+
+def _mark(client_bound: bool) -> str:
+    return "*" if client_bound else " "
+
+
+def _median(point: Point) -> Text:
+    if point.failure:
+        return Text("failed", _STYLES["failed"])
+    digits = 1 if point.load.is_latency else 0
+    return Text(f"{point.spread.median:,.{digits}f}{_mark(point.client_bound)}")
+
+
+def _figure(point: Point, read: Callable[[Sample], float | None], form: str) -> str:
+    median = median_if_known(map(read, point.samples))
+    return "" if median is None else format(median, form)
+
+
+def _details(point: Point) -> list[str]:
+    if point.failure:
+        return []
+    spread = f"±{point.spread.relative:.0%}" if len(point.samples) > 1 else ""
+    if point.load.is_latency:
+        return [spread, _figure(point, lambda sample: sample.p99_us, ",.1f")]
+    return [
+        spread,
+        _figure(point, lambda sample: sample.server_cpu, ".0%"),
+        _figure(point, lambda sample: sample.client_cpu, ".0%"),
+        _figure(point, lambda sample: sample.server_us_per_request, ".2f"),
+        str(sum(sample.retransmissions for sample in point.samples) or ""),
+    ]
+
+
+def _credited(points: Sequence[Point]) -> list[Point]:
+    """The best set-up of each server, among points under one load."""
+    families = _grouped(points, lambda point: point.contender.family).values()
+    return [best for family in families if (best := best_of(family))]
+
+
+def _load_table(load: Load, points: Sequence[Point]) -> Table:
+    rate_details = ("server\nCPU", "client\nCPU", "server µs\na request", "resent")
+    details = ("p99 µs",) if load.is_latency else rate_details
+    table = _table(load.label, "server", load.unit, "spread", *details)
+    credited = _credited(points)
+    for point in points:
+        style = None if point in credited else "dim"
+        table.add_row(point.contender.label, _median(point), *_details(point), style=style)
+    return table
+
+
+def _overview(points: Sequence[Point]) -> Table:
+    loads = _grouped(points, lambda point: point.load)
+    headings = (f"{load.label}\n{load.unit}" for load in loads)
+    table = _table("one core each; Linux with or without RPS, as is better", "server", *headings)
+    for family in _grouped(points, lambda point: point.contender.family).values():
+        cells = (best_of([point for point in family if point.load == load]) for load in loads)
+        table.add_row(family[0].contender.label, *(_median(cell) if cell else "" for cell in cells))
+    return table
+
+
+def _verdict_table(heading: str, verdicts: Sequence[Verdict]) -> Iterator[Table]:
+    table = _table("", heading, "against", "ratio", "needs", "")
+    for verdict in verdicts:
+        if verdict.status != "not run":
+            table.add_row(
+                verdict.target.name,
+                verdict.against.contender.label if verdict.against else "",
+                ""
+                if verdict.ratio is None
+                else f"{verdict.ratio:.2f}{_mark(verdict.client_bound)}",
+                f"{'≤' if verdict.target.is_upper_bound else '≥'} {verdict.target.bound:g}",
+                Text(verdict.status, _STYLES[verdict.status]),
+            )
+    if table.row_count:
+        yield table
+
+
+def _failures(points: Sequence[Point]) -> Iterator[Text]:
+    for point in points:
+        if point.failure:
+            heading = f"{point.contender.label} failed under {point.load.label}: "
+            yield Text.assemble((heading, _STYLES["failed"]), point.failure, "\n")
+
+
+def _notes(points: Sequence[Point], judgement: Judgement) -> Iterator[Text]:
+    if any(point.client_bound for point in points):
+        yield Text(_CLIENT_BOUND)
+    if judgement.void:
+        yield Text(_VOID, _STYLES["void"])
+    elif any(check.status == "not run" for check in judgement.baselines):
+        yield Text("This selection leaves the strength of the baselines unchecked.")
+
+
+def full_report(points: Sequence[Point], judgement: Judgement) -> RenderableType:
+    loads = _grouped(points, lambda point: point.load)
+    return Group(
+        *_failures(points),
+        *(_load_table(load, its_points) for load, its_points in loads.items()),
+        *_verdict_table("baseline", judgement.baselines),
+        *_verdict_table("target", judgement.targets),
+        *_notes(points, judgement),
+    )
+
+
+def short_report(points: Sequence[Point], judgement: Judgement) -> RenderableType:
+    return Group(
+        *_failures(points),
+        _overview(points),
+        *_verdict_table("baseline", judgement.baselines if judgement.void else []),
+        *_verdict_table("target", judgement.targets),
+        *_notes(points, judgement),
+    )
