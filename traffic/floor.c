@@ -50,16 +50,11 @@ static bool acknowledges_our_fin(const struct segment *segment)
 }
 
 static const struct canned_payload *response_to(const struct floor *floor,
-                                                const struct received_segment *segment)
+                                                enum request_kind request)
 {
-    switch (message_classify_request(segment->payload, segment->length)) {
-    case REQUEST_KEEP_ALIVE:
-        return &floor->keep_alive_response;
-    case REQUEST_CLOSE:
-        return &floor->closing_response;
-    default:
+    if (request == REQUEST_UNFINISHED)
         return NULL;
-    }
+    return request == REQUEST_CLOSE ? &floor->closing_response : &floor->keep_alive_response;
 }
 
 static void answer(void *context, const struct received_segment *segment)
@@ -72,21 +67,22 @@ static void answer(void *context, const struct received_segment *segment)
     if ((in->flags & TH_RST) || !(syn || fin || segment->length))
         return;
 
-    const struct canned_payload *response = syn ? NULL : response_to(floor, segment);
+    enum request_kind request =
+        syn ? REQUEST_UNFINISHED : message_classify_request(segment->payload, segment->length);
     struct segment out = {
         .source = in->destination,
         .destination = in->source,
         .sequence = syn ? initial_sequence(in) : in->acknowledgement,
         .acknowledgement = in->sequence + (syn ? 1 : segment->length + fin),
-        .flags = TH_ACK | (syn ? TH_SYN : 0) | (response ? TH_PUSH : 0),
+        .flags = TH_ACK | (syn ? TH_SYN : 0) | (request != REQUEST_UNFINISHED ? TH_PUSH : 0),
         .has_timestamp = in->has_timestamp,
         .timestamp = floor->clock_ms,
         .timestamp_echo = in->timestamp,
     };
 
-    if (response == &floor->closing_response || (fin && !acknowledges_our_fin(in)))
+    if (request == REQUEST_CLOSE || (fin && !acknowledges_our_fin(in)))
         out.flags |= TH_FIN;
-    channel_send(&floor->channel, &out, response);
+    channel_send(&floor->channel, &out, response_to(floor, request));
 }
 
 static void serve(struct floor *floor)
