@@ -51,6 +51,8 @@ enum port_flag {
 struct steering {
     __u32 longest_frame;      /* in bytes; 0 for no limit */
     __u8 ports[LAYOUT_PORTS]; /* enum port_flag, by port in host order */
+    /* IPv4 addresses of the interface by their last byte, or 0. A hit saves hashing. */
+    __be32 ipv4_cache[256];
 };
 
 /* A key of the set `endpoints`. With port 0 it says that the interface has this address. */

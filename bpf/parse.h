@@ -27,10 +27,11 @@ enum {
     IPV6_FRAGMENT_OFFSET = 0xfff8, /* RFC 8200 §4.5 */
 };
 
-struct vlan_tag {
-    __be16 control;
+/* The last word of an Ethernet header or of a VLAN tag. */
+struct link_tail {
+    __be16 unused;
     __be16 ethertype;
-};
+} __attribute__((aligned(4)));
 
 /* The first four bytes of each IPv6 extension header that is walked (RFC 8200 §4.3 to §4.6). */
 struct extension_header {
@@ -43,15 +44,17 @@ struct extension_header {
         };
         __be16 fragment_offset;
     };
-};
+} __attribute__((aligned(4)));
 
 struct ports {
     __be16 source;
     __be16 destination;
-};
+} __attribute__((aligned(4)));
+
+typedef __u32 aliasing_word __attribute__((may_alias));
 
 /*
- * Copies a header out of the frame, or returns false if the frame ends first.
+ * Copies a header of whole words out of the frame, or returns false if the frame ends first.
  *
  * At an offset known to the compiler, which covers plain TCP and UDP, this comes down to loads of
  * the fields in use. Other offsets go through the helper: it reaches past the first buffer, and
@@ -70,10 +73,10 @@ static __always_inline bool read_header(struct xdp_md *frame, __u32 offset, void
     const char *end = (const char *)(long)frame->data_end;
     if (start + size > end)
         return false;
-    if (size % 4 == 0)
-        __builtin_memcpy(header, (const __u32 *)start, size);
-    else
-        __builtin_memcpy(header, (const __u16 *)start, size);
+        /* By words, since clang would make byte loads of a memcpy. */
+#pragma unroll
+    for (__u32 i = 0; i < size / 4; i++)
+        ((aliasing_word *)header)[i] = ((const aliasing_word *)start)[i];
     return true;
 }
 
@@ -211,7 +214,7 @@ static __noinline void parse_tagged(struct xdp_md *frame, __be16 ethertype, stru
     leave_to_linux(packet, REASON_VLAN);
 #pragma unroll
     for (int i = 0; i < MAX_VLAN_TAGS && is_vlan(ethertype); i++) {
-        struct vlan_tag tag;
+        struct link_tail tag;
         if (!read_header(frame, offset, &tag, sizeof(tag)))
             return;
         ethertype = tag.ethertype;
@@ -222,13 +225,13 @@ static __noinline void parse_tagged(struct xdp_md *frame, __be16 ethertype, stru
 
 static __always_inline void parse(struct xdp_md *frame, struct packet *packet)
 {
-    struct ethhdr ethernet;
+    struct link_tail ethernet;
 
     *packet = (struct packet){.protocol = PROTOCOL_UNKNOWN, .for_linux = REASON_NONE};
-    if (!read_header(frame, 0, &ethernet, sizeof(ethernet)))
+    if (!read_header(frame, ETH_HLEN - sizeof(ethernet), &ethernet, sizeof(ethernet)))
         leave_to_linux(packet, REASON_MALFORMED);
-    else if (is_vlan(ethernet.h_proto))
-        parse_tagged(frame, ethernet.h_proto, packet);
+    else if (is_vlan(ethernet.ethertype))
+        parse_tagged(frame, ethernet.ethertype, packet);
     else
-        parse_network(frame, ETH_HLEN, ethernet.h_proto, packet);
+        parse_network(frame, ETH_HLEN, ethernet.ethertype, packet);
 }

@@ -7,6 +7,7 @@
 #include <linux/bpf.h>
 #include <stdbool.h>
 
+#include <bpf/bpf_endian.h>
 #include <bpf/bpf_helpers.h>
 
 struct {
@@ -32,14 +33,23 @@ struct {
     __type(value, __u32);
 } sockets SEC(".maps");
 
-static __always_inline bool is_ours(struct endpoint destination, __u8 port_flags)
+static __always_inline bool is_cached(const struct steering *table, __be32 address)
 {
-    const __u8 wildcards = PORT_ANY_IP | (destination.ip_version == 4 ? PORT_ANY_IPV4 : 0);
+    return address != 0 && table->ipv4_cache[bpf_ntohl(address) & 0xff] == address;
+}
 
+static __always_inline bool is_ours(const struct steering *table, struct endpoint destination,
+                                    __u8 port_flags)
+{
+    const bool ipv4 = destination.ip_version == 4;
+    const bool wildcard = port_flags & (PORT_ANY_IP | (ipv4 ? PORT_ANY_IPV4 : 0));
+
+    if (wildcard && ipv4 && is_cached(table, destination.address[3]))
+        return true;
     if ((port_flags & PORT_BOUND) && bpf_map_lookup_elem(&endpoints, &destination))
         return true;
     destination.port = 0;
-    return (port_flags & wildcards) && bpf_map_lookup_elem(&endpoints, &destination);
+    return wildcard && bpf_map_lookup_elem(&endpoints, &destination);
 }
 
 static __always_inline enum reason steer(struct xdp_md *frame, const struct packet *packet)
@@ -55,7 +65,7 @@ static __always_inline enum reason steer(struct xdp_md *frame, const struct pack
     const __u8 port_flags = table->ports[packet->destination.port];
     if (!port_flags)
         return REASON_OTHER_PORT;
-    if (!is_ours(packet->destination, port_flags))
+    if (!is_ours(table, packet->destination, port_flags))
         return REASON_OTHER_ADDRESS;
 
     const __u32 longest = table->longest_frame;

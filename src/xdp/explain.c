@@ -11,7 +11,7 @@
 
 enum {
     STANDARD_MTU = 1500,
-    LONGEST_VERIFIER_LINE = 240,
+    LONGEST_VERIFIER_LINE = 200,
 };
 
 __attribute__((format(printf, 2, 3))) static void append(char message[PIPELINE_MESSAGE_SIZE],
@@ -34,21 +34,45 @@ static bool has_capability(unsigned capability)
            (sets[capability / 32].effective >> (capability % 32) & 1);
 }
 
+static bool has_capability_or_admin(unsigned capability)
+{
+    return has_capability(capability) || has_capability(CAP_SYS_ADMIN);
+}
+
 static void append_privileges(char message[PIPELINE_MESSAGE_SIZE])
 {
-    const bool bpf = has_capability(CAP_BPF) || has_capability(CAP_SYS_ADMIN);
-    const bool net_admin = has_capability(CAP_NET_ADMIN);
+    const char *missing[3];
+    size_t count = 0;
 
-    if (bpf && net_admin) {
-        append(message, "not permitted, although this process has CAP_BPF and CAP_NET_ADMIN; they "
-                        "count only in the initial user namespace, so run it there, with no "
-                        "seccomp filter or security module that forbids bpf()");
+    if (!has_capability_or_admin(CAP_BPF))
+        missing[count++] = "CAP_BPF";
+    if (!has_capability(CAP_NET_ADMIN))
+        missing[count++] = "CAP_NET_ADMIN";
+    if (!has_capability_or_admin(CAP_PERFMON))
+        missing[count++] = "CAP_PERFMON";
+
+    if (count == 0) {
+        append(
+            message,
+            "not permitted, although this process has CAP_BPF, CAP_NET_ADMIN and CAP_PERFMON; they "
+            "count only in the initial user namespace, so run it there, with no "
+            "seccomp filter or security module that forbids bpf()");
         return;
     }
-    append(message,
-           "this process lacks %s%s%s; run it as root, or grant the capabilities with "
-           "'setcap cap_bpf,cap_net_admin,cap_net_raw+ep PROGRAM'",
-           bpf ? "" : "CAP_BPF", bpf || net_admin ? "" : " and ", net_admin ? "" : "CAP_NET_ADMIN");
+    for (size_t i = 0; i < count; i++)
+        append(message, "%s%s", i == 0 ? "this process lacks " : ", ", missing[i]);
+    append(message, "; run it as root, or grant the capabilities with "
+                    "'setcap cap_bpf,cap_net_admin,cap_net_raw,cap_perfmon+ep PROGRAM'");
+}
+
+static void append_verifier_cure(char message[PIPELINE_MESSAGE_SIZE])
+{
+    /* Without this, older verifiers refuse ordinary uses of the stack. */
+    if (!has_capability_or_admin(CAP_PERFMON))
+        append_privileges(message);
+    else
+        append(message, "use Linux 6.1 or later, and if this is one, report this message with the "
+                        "output of 'uname -r'");
 }
 
 /* The verifier's complaint is the last line of its log, apart from the statistics. */
@@ -74,12 +98,12 @@ void explain_load_failure(int error, const char *verifier_log, char message[PIPE
     const char *complaint = find_complaint(verifier_log, &length);
 
     snprintf(message, PIPELINE_MESSAGE_SIZE, "cannot load the XDP program: ");
-    if (complaint)
-        append(message,
-               "the kernel's verifier refused it (%.*s); use Linux 6.1 or later, and if this is "
-               "one, report this message with the output of 'uname -r'",
-               length, complaint);
-    else if (error == -EPERM || error == -EACCES)
+    if (complaint) {
+        append(message, "the kernel's verifier refused it (%.*s); ", length, complaint);
+        append_verifier_cure(message);
+        return;
+    }
+    if (error == -EPERM || error == -EACCES)
         append_privileges(message);
     else if (error == -ENOMEM)
         append(message, "%s; free some memory, or raise this cgroup's limit", strerror(-error));

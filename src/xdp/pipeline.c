@@ -148,14 +148,25 @@ static int remove_endpoint(struct pipeline *pipeline, struct quota *quota, struc
     return error;
 }
 
+static volatile __be32 *cache_slot(struct pipeline *pipeline, const struct ip_address *ipv4)
+{
+    return &pipeline->steering->ipv4_cache[ipv4->bytes[15]];
+}
+
 int pipeline_add_address(struct pipeline *pipeline, const struct ip_address *address)
 {
     const int error = add_endpoint(pipeline, &pipeline->addresses, endpoint_of(address, 0));
-    return error == -EEXIST ? 0 : error;
+    if (error && error != -EEXIST)
+        return error;
+    if (ip_is_v4(address))
+        *cache_slot(pipeline, address) = address->words[3];
+    return 0;
 }
 
 int pipeline_remove_address(struct pipeline *pipeline, const struct ip_address *address)
 {
+    if (ip_is_v4(address) && *cache_slot(pipeline, address) == address->words[3])
+        *cache_slot(pipeline, address) = 0;
     return remove_endpoint(pipeline, &pipeline->addresses, endpoint_of(address, 0));
 }
 

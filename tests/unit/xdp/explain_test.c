@@ -28,7 +28,7 @@ static void verifier_refusal_quotes_its_complaint(void **state)
                          "invalid access to packet, off=12 size=2\n"
                          "processed 2 insns (limit 1000000)\n",
                          message);
-    assert_says("verifier refused it (invalid access to packet, off=12 size=2); use Linux 6.1");
+    assert_says("verifier refused it (invalid access to packet, off=12 size=2); ");
 }
 
 static void long_complaint_leaves_room_for_the_cure(void **state)
@@ -37,7 +37,9 @@ static void long_complaint_leaves_room_for_the_cure(void **state)
     char log[4 * PIPELINE_MESSAGE_SIZE] = {0};
     memset(log, 'x', sizeof(log) - 1);
     explain_load_failure(-EINVAL, log, message);
-    assert_says("'uname -r'");
+    assert_says("xxx); ");
+    /* Either cure, for a process with or without CAP_PERFMON, ends in a quoted command. */
+    assert_int_equal(message[strlen(message) - 1], '\'');
 }
 
 static void remark_about_the_mtu_gets_the_mtu_cure(void **state)

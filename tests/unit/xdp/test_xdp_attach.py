@@ -78,13 +78,22 @@ def test_veth_with_too_few_queues(testbed, open_shell):
 
 @pytest.mark.parametrize(
     ("kept", "missing"),
-    [([], "CAP_BPF and CAP_NET_ADMIN"), (["bpf"], "CAP_NET_ADMIN"), (["net_admin"], "CAP_BPF")],
+    [
+        ([], "CAP_BPF, CAP_NET_ADMIN, CAP_PERFMON"),
+        (["bpf", "perfmon"], "CAP_NET_ADMIN"),
+        (["net_admin", "perfmon"], "CAP_BPF"),
+    ],
 )
 def test_missing_capabilities_are_named(testbed, open_shell, kept, missing):
     shell = open_shell(wrapper=only(*kept))
     assert shell.error == errno.EPERM
     assert f"lacks {missing}; run it as root" in shell.message
     assert testbed.dut.xdp_program() is None
+
+
+def test_cap_perfmon_is_named_if_this_verifier_needs_it(open_shell):
+    shell = open_shell(wrapper=only("bpf", "net_admin"))
+    assert shell.error == 0 or "lacks CAP_PERFMON; run it as root" in shell.message
 
 
 def test_capabilities_of_a_user_namespace_do_not_count(open_shell):
@@ -95,7 +104,7 @@ def test_capabilities_of_a_user_namespace_do_not_count(open_shell):
 
 @pytest.mark.parametrize("flags", [[], ["drop-udp"]], ids=["plain", "drop-udp"])
 def test_documented_capabilities_are_enough(open_shell, flags):
-    shell = open_shell("native", *flags, wrapper=only("bpf", "net_admin", "net_raw"))
+    shell = open_shell("native", *flags, wrapper=only("bpf", "net_admin", "net_raw", "perfmon"))
     assert (shell.error, shell.message) == (0, "")
     for call in (("socket", 0), ("add", HOST[6]), ("steer", "::", PORT)):
         assert shell.call(*call) == 0
@@ -119,7 +128,7 @@ def test_foreign_program_is_named_and_stays(testbed, open_shell, bystander, thei
 
 def test_foreign_program_that_we_may_not_inspect(testbed, open_shell, bystander):
     testbed.dut.run(["ip", "link", "set", "dut0", "xdpgeneric", "obj", bystander, "sec", "xdp"])
-    shell = open_shell(wrapper=only("bpf", "net_admin"))
+    shell = open_shell(wrapper=only("bpf", "net_admin", "perfmon"))
     assert shell.error == errno.EBUSY
     assert f"(id {testbed.dut.xdp_program().id}, generic mode" in shell.message
 

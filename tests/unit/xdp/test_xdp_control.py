@@ -49,6 +49,15 @@ def test_wildcard_follows_the_addresses(shell, family):
     assert steered(shell) == OURS - {HOST[family]} | {STRANGER[family]}
 
 
+def test_addresses_that_share_a_cache_slot(shell):
+    assert HOST[4].endswith(".1")
+    assert STRANGER[4].endswith(".1")
+    assert (shell.call("steer", "::", PORT), shell.call("add", STRANGER[4])) == (0, 0)
+    assert steered(shell) == OURS | {STRANGER[4]}
+    assert shell.call("remove", STRANGER[4]) == 0
+    assert steered(shell) == OURS
+
+
 @pytest.mark.parametrize("address", ["::", "0.0.0.0", HOST[4]])
 def test_steering_twice_is_steering_once(shell, address):
     results = [shell.call(command, address, PORT) for command in ["steer"] * 2 + ["unsteer"] * 2]

@@ -58,6 +58,18 @@ def test_ipv6_to_a_mapped_address_is_not_taken_for_ipv4(rig):
     assert rig.judge(segment(f"::ffff:{HOST[4]}")) == OTHER_ADDRESS
 
 
+def test_empty_cache_slot_matches_no_address(rig):
+    assert rig.judge(segment("0.0.0.0")) == OTHER_ADDRESS
+
+
+def test_cached_address_is_taken_for_ipv4_wildcards_only(rig):
+    rig.cache_address(STRANGER[4])
+    assert rig.judge(segment(STRANGER[4])) == STEERED
+    assert rig.judge(segment(f"::ffff:{STRANGER[4]}")) == OTHER_ADDRESS
+    rig.set_port(PORT, BOUND)
+    assert rig.judge(segment(STRANGER[4])) == OTHER_ADDRESS
+
+
 def test_frame_goes_to_the_socket_of_its_own_queue(rig, host, xdp_socket):
     def verdicts():
         ifindex = socket.if_nametoindex(host.interface.name)

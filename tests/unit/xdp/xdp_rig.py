@@ -79,6 +79,10 @@ class Rig:
     def limit_frames(self, longest):
         self._write_steering(0, u32(longest))
 
+    def cache_address(self, address):
+        packed = ipaddress.IPv4Address(address).packed
+        self._write_steering(4 + 65536 + 4 * packed[-1], packed)
+
     def add_endpoint(self, address, port=0):
         parsed = ipaddress.ip_address(address)
         packed = parsed.packed.rjust(6, b"\xff").rjust(16, b"\0")
