@@ -1,0 +1,67 @@
+/* SPDX-License-Identifier: MIT */
+#include "common/stack.h"
+
+#include <stdatomic.h>
+#include <string.h>
+#include <sys/resource.h>
+
+#include "common/log.h"
+
+static atomic_bool library_explained;
+
+bool flag_xdp_mode(const struct flag *flag, const char *value)
+{
+    bool native = strcmp(value, "native") == 0;
+    if (!native && strcmp(value, "generic") != 0) {
+        log_line("--%s takes native or generic, not '%s'", flag->name, value);
+        return false;
+    }
+    *(enum pillion_xdp_mode *)flag->target = native ? PILLION_XDP_NATIVE : PILLION_XDP_GENERIC;
+    return true;
+}
+
+static void log_from_library(void *context, enum pillion_log_level level, const char *message)
+{
+    (void)context;
+    if (level == PILLION_LOG_ERROR)
+        library_explained = true;
+    log_line("%s%s", level == PILLION_LOG_WARNING ? "warning: " : "", message);
+}
+
+void stack_report_failure(const char *action, int result)
+{
+    if (!library_explained)
+        log_line("cannot %s: %s", action, strerror(-result));
+}
+
+/* The usual soft limit of 1024 only protects select(), which nothing here calls. */
+static void raise_descriptor_limit(void)
+{
+    struct rlimit limit;
+    if (getrlimit(RLIMIT_NOFILE, &limit) == 0) {
+        limit.rlim_cur = limit.rlim_max;
+        setrlimit(RLIMIT_NOFILE, &limit);
+    }
+}
+
+struct pillion *stack_open(const struct stack_settings *settings)
+{
+    struct pillion_options options = {
+        .size = sizeof(options),
+        .device = settings->device,
+        .workers = (uint32_t)settings->cores,
+        .xdp_mode = settings->xdp_mode,
+        .flags = (settings->drop_udp ? PILLION_DROP_UDP : 0) |
+                 (settings->zero_copy ? PILLION_REQUIRE_ZERO_COPY : 0),
+        .worker_memory = settings->worker_mebibytes << 20,
+        .log = log_from_library,
+    };
+    struct pillion *stack;
+    raise_descriptor_limit();
+    int result = pillion_open(&options, &stack);
+    if (result < 0) {
+        stack_report_failure("start the stack", result);
+        return NULL;
+    }
+    return stack;
+}

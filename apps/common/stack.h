@@ -1,0 +1,55 @@
+/* SPDX-License-Identifier: MIT */
+/* The flags that every program on the stack takes, and opening the stack from them. */
+#ifndef COMMON_STACK_H
+#define COMMON_STACK_H
+
+#include <pillion.h>
+
+#include "common/flags.h"
+
+enum {
+    STACK_CORE_LIMIT = 256
+};
+
+struct stack_settings {
+    const char *device;
+    const char *counters_path;
+    uint64_t cores;
+    uint64_t worker_mebibytes; /* 0 leaves it to the library */
+    enum pillion_xdp_mode xdp_mode;
+    bool zero_copy;
+    bool drop_udp;
+};
+
+flag_parser flag_xdp_mode; /* enum pillion_xdp_mode */
+
+/* Rows for a program's table of flags. */
+// clang-format off
+#define STACK_FLAGS(settings)                                                                      \
+    {"dev", "IF", "the network interface", flag_text, &(settings)->device, .required = true},      \
+    {"cores", "N", "workers, each pinned to a CPU (1)", flag_integer, &(settings)->cores,          \
+     .minimum = 1, .maximum = STACK_CORE_LIMIT},                                                   \
+    {"xdp", "MODE", "native or generic (native if the driver has it)", flag_xdp_mode,              \
+     .target = &(settings)->xdp_mode},                                                             \
+    {"zero-copy", NULL, "fail rather than fall back to copy mode", flag_switch,                    \
+     .target = &(settings)->zero_copy},                                                            \
+    {"memory", "MIB", "limit on each worker's TCP state (1024)", flag_integer,                     \
+     &(settings)->worker_mebibytes, .minimum = 16, .maximum = 1 << 20},                            \
+    {"counters", "FILE", "write counters as JSON on SIGUSR1 and at exit", flag_text,               \
+     .target = &(settings)->counters_path}
+// clang-format on
+
+/* Returns NULL once the cause has been logged. */
+struct pillion *stack_open(const struct stack_settings *settings);
+
+/* Logs a failed call's result, unless the library has already explained it. */
+void stack_report_failure(const char *action, int result);
+
+/* Gives the handle up with a reset. */
+static inline void stack_reset(struct pillion_worker *worker, int handle)
+{
+    pillion_set_option(worker, handle, PILLION_OPTION_RESET_ON_CLOSE, 1);
+    pillion_close(worker, handle);
+}
+
+#endif

@@ -1,0 +1,19 @@
+/* SPDX-License-Identifier: MIT */
+/* The Range field (RFC 9110 §14). */
+#ifndef HTTP_RANGE_H
+#define HTTP_RANGE_H
+
+#include "http/text.h"
+
+struct http_range {
+    uint64_t first;
+    uint64_t length;
+};
+
+/*
+ * Returns 206 and sets the range, 416, or 200 when the field is to be ignored: it is invalid, of
+ * another unit, or names more than one part of the content.
+ */
+unsigned http_select_range(struct http_text value, uint64_t size, struct http_range *range);
+
+#endif
