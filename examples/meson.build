@@ -1,0 +1,1 @@
+executable('echo', 'echo.c', dependencies: pillion_shared)

@@ -1,2 +1,93 @@
 subdir('xdp')
-pillion_static = declare_dependency(include_directories: public_headers, dependencies: threads)
+
+# The simulator and the real stack link these same objects.
+core_library = static_library(
+  'pillion-core',
+  'wire/checksum.c',
+  'wire/hash.c',
+  'wire/parse.c',
+  'wire/write.c',
+  'tcp/acknowledge.c',
+  'tcp/arena.c',
+  'tcp/buffer.c',
+  'tcp/close.c',
+  'tcp/congestion.c',
+  'tcp/connection.c',
+  'tcp/flight.c',
+  'tcp/half_open.c',
+  'tcp/input.c',
+  'tcp/listener.c',
+  'tcp/output.c',
+  'tcp/reassembly.c',
+  'tcp/receive.c',
+  'tcp/recovery.c',
+  'tcp/reply.c',
+  'tcp/send.c',
+  'tcp/stack.c',
+  'tcp/sweep.c',
+  'tcp/syn_sent.c',
+  'tcp/table.c',
+  'tcp/time_wait.c',
+  'tcp/timeouts.c',
+  'tcp/wheel.c',
+  gnu_symbol_visibility: 'hidden',
+  pic: true,
+)
+core_dep = declare_dependency(link_with: core_library, include_directories: internal_headers)
+
+runtime_dependencies = [xdp_dep, libxdp, libmnl, threads]
+runtime_library = static_library(
+  'pillion-runtime',
+  'io/packet.c',
+  'io/xsk_open.c',
+  'io/xsk_rings.c',
+  'host/device.c',
+  'host/ethtool.c',
+  'host/netlink.c',
+  'host/paths.c',
+  'host/port.c',
+  'host/route.c',
+  'runtime/api.c',
+  'runtime/connect.c',
+  'runtime/counters.c',
+  'runtime/drive.c',
+  'runtime/egress.c',
+  'runtime/inbox.c',
+  'runtime/ingress.c',
+  'runtime/kernel_connection.c',
+  'runtime/listen.c',
+  'runtime/open.c',
+  'runtime/stack.c',
+  'runtime/standby.c',
+  'runtime/wait.c',
+  'runtime/worker.c',
+  include_directories: public_headers,
+  dependencies: [core_dep, runtime_dependencies],
+  gnu_symbol_visibility: 'hidden',
+  pic: true,
+)
+
+# For our own programs, which see the public header alone.
+pillion_static = declare_dependency(
+  link_with: runtime_library,
+  include_directories: public_headers,
+  dependencies: threads,
+)
+
+libpillion = shared_library(
+  'pillion',
+  link_whole: runtime_library,
+  link_args: '-Wl,--version-script=' + meson.current_source_dir() / 'pillion.map',
+  link_depends: 'pillion.map',
+  version: meson.project_version(),
+  install: true,
+)
+pillion_shared = declare_dependency(link_with: libpillion, include_directories: public_headers)
+
+install_headers('../include/pillion.h')
+import('pkgconfig').generate(
+  name: 'pillion',
+  description: 'TCP in user space over AF_XDP',
+  # The run path lets a program find the library under any prefix.
+  libraries: ['-L${libdir}', '-Wl,-rpath,${libdir}', '-lpillion'],
+)

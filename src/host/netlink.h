@@ -1,0 +1,42 @@
+/* SPDX-License-Identifier: MIT */
+/* Questions to the kernel over rtnetlink. Errors are negative errno values. */
+#pragma once
+
+#include "wire/address.h"
+
+#include <libmnl/libmnl.h>
+#include <linux/rtnetlink.h>
+
+/* The kernel fills a dump's messages up to 32 KiB. */
+enum {
+    NETLINK_BUFFER = 32768
+};
+
+struct netlink {
+    struct mnl_socket *socket;
+    uint32_t sequence;
+    _Alignas(struct nlmsghdr) char buffer[NETLINK_BUFFER];
+};
+
+/* With groups, it receives their notices and never blocks. */
+int netlink_open(struct netlink *netlink, unsigned groups);
+void netlink_close(struct netlink *netlink);
+
+/* Starts a request in the buffer, with a zeroed fixed header of that size as its payload. */
+struct nlmsghdr *netlink_begin(struct netlink *netlink, uint16_t type, uint16_t flags,
+                               size_t header_size);
+/* Sends it, and passes each message of the answer to `callback`, which may be NULL. */
+int netlink_ask(struct netlink *netlink, mnl_cb_t callback, void *context);
+
+/* The attribute of that type behind a fixed header of that size, or NULL. */
+const struct nlattr *netlink_find(const struct nlmsghdr *message, size_t header_size,
+                                  uint16_t type);
+
+static inline uint8_t netlink_family(const struct ip_address *address)
+{
+    return ip_is_v4(address) ? AF_INET : AF_INET6;
+}
+
+void netlink_put_address(struct nlmsghdr *message, uint16_t type, const struct ip_address *address);
+/* False if the attribute is NULL or holds no address after its first `skip` bytes. */
+bool netlink_get_address(const struct nlattr *attribute, size_t skip, struct ip_address *address);

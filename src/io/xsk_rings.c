@@ -1,0 +1,169 @@
+/* SPDX-License-Identifier: MIT */
+/* AF_XDP's data path. */
+#include "io/xsk_rings.h"
+
+#include <errno.h>
+#include <sys/socket.h>
+
+static struct xsk_io *as_xsk(struct io *io)
+{
+    return (struct xsk_io *)io;
+}
+
+static bool has_input(struct io *io)
+{
+    for (unsigned i = 0; i < io->queue_count; i++)
+        if (xsk_cons_nb_avail(&as_xsk(io)->queues[i].rx, 1) > 0)
+            return true;
+    return false;
+}
+
+/* A zero-copy driver that ran out of buffers stops until it is told of new ones. */
+static void wake_receiver(struct xsk_io *xsk, struct xsk_queue *queue)
+{
+    if (xsk->zero_copy && xsk_ring_prod__needs_wakeup(&queue->fill))
+        recvfrom(queue->descriptor, NULL, 0, MSG_DONTWAIT, NULL, NULL);
+}
+
+static bool receive(struct io *io, unsigned index, struct io_batch *batch)
+{
+    struct xsk_io *xsk = as_xsk(io);
+    struct xsk_ring_cons *rx = &xsk->queues[index].rx;
+    /* The kernel publishes whole frames, so the last of these ends one. */
+    rx->cached_prod = __atomic_load_n(rx->producer, __ATOMIC_ACQUIRE);
+    uint32_t available = rx->cached_prod - rx->cached_cons;
+    unsigned frames = 0;
+    unsigned pieces = 0;
+    unsigned taken = 0;
+
+    while (taken < available && pieces < IO_BATCH) {
+        const struct xdp_desc *descriptor;
+        unsigned count = 0;
+        do {
+            descriptor = xsk_ring_cons__rx_desc(rx, rx->cached_cons + taken++);
+            const uint8_t *data = xsk->area + descriptor->addr;
+            /* Another core or the NIC wrote it, so it is not in our cache. */
+            __builtin_prefetch(data);
+            __builtin_prefetch(data + 64);
+            if (count < IO_MAX_PIECES)
+                batch->pieces[pieces + count++] = (struct piece){data, descriptor->len};
+        } while (unlikely(descriptor->options & XSK_DESCRIPTOR_CONTINUES) && taken < available);
+        batch->piece_counts[frames++] = (uint8_t)count;
+        pieces += count;
+    }
+    batch->frames = frames;
+    batch->descriptors = taken;
+    return frames > 0;
+}
+
+static void release(struct io *io, unsigned index, const struct io_batch *batch)
+{
+    struct xsk_io *xsk = as_xsk(io);
+    struct xsk_queue *queue = &xsk->queues[index];
+    uint64_t frame_mask = ~(uint64_t)(xsk->frame_size - 1);
+
+    /* The fill ring is larger than the queue's share of frames, so it always has room. */
+    for (unsigned i = 0; i < batch->descriptors; i++)
+        *xsk_ring_prod__fill_addr(&queue->fill, queue->fill.cached_prod++) =
+            xsk_ring_cons__rx_desc(&queue->rx, queue->rx.cached_cons++)->addr & frame_mask;
+    xsk_ring_cons__release(&queue->rx, batch->descriptors);
+    xsk_ring_prod__submit(&queue->fill, batch->descriptors);
+    wake_receiver(xsk, queue);
+}
+
+static void reap_completions(struct xsk_io *xsk)
+{
+    struct xsk_ring_cons *completion = &xsk->queues[0].completion;
+    uint32_t first;
+    uint32_t count = xsk_ring_cons__peek(completion, XSK_TX_FRAMES, &first);
+    if (count == 0)
+        return;
+    for (uint32_t i = 0; i < count; i++)
+        xsk->free_frames[xsk->free_count++] =
+            (uint32_t)*xsk_ring_cons__comp_addr(completion, first + i);
+    xsk_ring_cons__release(completion, count);
+}
+
+static unsigned lend(struct io *io, struct io_frame *frames)
+{
+    struct xsk_io *xsk = as_xsk(io);
+    reap_completions(xsk);
+    unsigned count = min_u32(xsk->free_count, IO_BATCH);
+    for (unsigned i = 0; i < count; i++)
+        frames[i].data = xsk->area + xsk->free_frames[xsk->free_count - 1 - i];
+    return count;
+}
+
+static uint32_t unsent_frames(const struct xsk_io *xsk)
+{
+    return xsk->tx.cached_prod - __atomic_load_n(xsk->tx.consumer, __ATOMIC_ACQUIRE);
+}
+
+/* In copy mode one call sends a limited number and stops at a drop, so go on while it helps. */
+static bool flush(struct io *io)
+{
+    struct xsk_io *xsk = as_xsk(io);
+    uint32_t unsent = unsent_frames(xsk);
+
+    while (unsent > 0 && (!xsk->zero_copy || xsk_ring_prod__needs_wakeup(&xsk->tx))) {
+        if (sendto(xsk->queues[0].descriptor, NULL, 0, MSG_DONTWAIT, NULL, 0) < 0 && errno == EBUSY)
+            xsk->not_sent++;
+        uint32_t before = unsent;
+        unsent = unsent_frames(xsk);
+        if (unsent == before || xsk->zero_copy)
+            break;
+    }
+    return unsent > 0;
+}
+
+/* The ring has a slot for every frame that can be lent. */
+static void send_frames(struct io *io, const struct io_frame *frames, unsigned count)
+{
+    struct xsk_io *xsk = as_xsk(io);
+    unsigned queued = 0;
+
+    xsk->free_count -= count;
+    for (unsigned i = 0; i < count; i++) {
+        uint32_t address = (uint32_t)(frames[i].data - xsk->area);
+        if (unlikely(frames[i].length == 0)) {
+            xsk->free_frames[xsk->free_count++] = address;
+            continue;
+        }
+        *xsk_ring_prod__tx_desc(&xsk->tx, xsk->tx.cached_prod++) =
+            (struct xdp_desc){.addr = address, .len = frames[i].length};
+        queued++;
+    }
+    xsk_ring_prod__submit(&xsk->tx, queued);
+    flush(io);
+}
+
+static int descriptor(const struct io *io, unsigned queue)
+{
+    return ((const struct xsk_io *)io)->queues[queue].descriptor;
+}
+
+static struct io_losses losses(const struct io *io)
+{
+    struct io_losses total = {.not_sent = ((const struct xsk_io *)io)->not_sent};
+    for (unsigned i = 0; i < io->queue_count; i++) {
+        struct xdp_statistics statistics = {0};
+        socklen_t size = sizeof(statistics);
+        getsockopt(descriptor(io, i), SOL_XDP, XDP_STATISTICS, &statistics, &size);
+        total.no_buffer += statistics.rx_dropped;
+        total.ring_full += statistics.rx_ring_full;
+        total.not_sent += statistics.tx_invalid_descs;
+    }
+    return total;
+}
+
+const struct io_operations xsk_operations = {
+    .has_input = has_input,
+    .receive = receive,
+    .release = release,
+    .lend = lend,
+    .send = send_frames,
+    .flush = flush,
+    .descriptor = descriptor,
+    .losses = losses,
+    .close = xsk_close,
+};

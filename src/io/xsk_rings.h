@@ -1,0 +1,45 @@
+/* SPDX-License-Identifier: MIT */
+/* What AF_XDP's set-up and its data path share. */
+#pragma once
+
+#include "io/xsk.h"
+
+#include <xdp/xsk.h>
+
+/* From later kernels' <linux/if_xdp.h>. Each is probed at run time. */
+enum {
+    XSK_BIND_MULTI_BUFFER = 1 << 4,
+    XSK_DESCRIPTOR_CONTINUES = 1 << 0,
+    XSK_OPTION_TX_BUDGET = 9,
+};
+
+enum {
+    XSK_TX_FRAMES = 1024
+};
+
+struct xsk_queue {
+    struct xsk_ring_cons rx;
+    struct xsk_ring_prod fill;
+    struct xsk_ring_cons completion;
+    struct xsk_socket *socket;
+    int descriptor;
+};
+
+/* Each queue keeps its own receive frames. All sending goes through the first queue, in order. */
+struct xsk_io {
+    struct io io;
+    struct xsk_umem *umem;
+    uint8_t *area;
+    uint32_t frame_size;
+    bool zero_copy;
+    uint64_t not_sent;
+    struct xsk_ring_prod tx;
+    /* A stack, so that the frames used next are those still in the cache. */
+    unsigned free_count;
+    uint32_t free_frames[XSK_TX_FRAMES];
+    struct xsk_queue queues[];
+};
+
+extern const struct io_operations xsk_operations;
+
+void xsk_close(struct io *io);

@@ -1,0 +1,53 @@
+/* SPDX-License-Identifier: MIT */
+/* Gathers the counters of the core, the workers and the pipeline under their names. */
+#include "runtime/worker.h"
+
+#define AS_NAME(name) #name,
+static const char *const names[] = {TCP_COUNTERS(AS_NAME) TCP_GAUGES(AS_NAME)
+                                        WORKER_COUNTERS(AS_NAME) WORKER_READINGS(AS_NAME)};
+enum {
+    NAME_COUNT = sizeof(names) / sizeof(*names)
+};
+
+static void add_worker(struct pillion_worker *worker, uint64_t totals[NAME_COUNT])
+{
+    union {
+        struct {
+            struct tcp_counters tcp;
+            struct worker_counters worker;
+        };
+        uint64_t values[NAME_COUNT];
+    } copy;
+
+    lock_take(&worker->lock);
+    struct io_losses losses = worker->io->operations->losses(worker->io);
+    copy.tcp = *tcp_counters(worker->tcp);
+    copy.worker = worker->counters;
+    copy.worker.current_memory_bytes = worker->arena->bytes_in_use;
+    lock_release(&worker->lock);
+
+    copy.worker.drop_socket_no_buffer = losses.no_buffer;
+    copy.worker.drop_socket_ring_full = losses.ring_full;
+    copy.worker.drop_not_sent = losses.not_sent;
+    for (unsigned i = 0; i < NAME_COUNT; i++)
+        totals[i] += copy.values[i];
+}
+
+PUBLIC int pillion_counters(struct pillion *stack, struct pillion_counter *counters, int capacity)
+{
+    uint64_t totals[NAME_COUNT] = {0};
+    for (unsigned i = 0; i < stack->worker_count && capacity > 0; i++)
+        add_worker(stack->workers[i], totals);
+
+    int count = NAME_COUNT + (int)pipeline_counter_count();
+    for (int i = 0; i < count && i < capacity; i++) {
+        if (i < NAME_COUNT) {
+            counters[i] = (struct pillion_counter){names[i], totals[i]};
+        } else {
+            unsigned index = (unsigned)(i - NAME_COUNT);
+            counters[i] = (struct pillion_counter){pipeline_counter_name(index),
+                                                   pipeline_counter(stack->pipeline, index)};
+        }
+    }
+    return count;
+}

@@ -1,0 +1,31 @@
+/* SPDX-License-Identifier: MIT */
+/* What a worker counts outside the TCP core. */
+#pragma once
+
+#include <stdint.h>
+
+#define WORKER_COUNTERS(X)       \
+    X(frames_received)           \
+    X(multi_buffer_frames)       \
+    X(segments_handed_over)      \
+    X(sleeps)                    \
+    X(standby_takeovers)         \
+    X(kernel_connections)        \
+    X(frames_held_for_neighbour) \
+    X(drop_other_host)           \
+    X(drop_hand_over_full)       \
+    X(drop_unreachable)
+
+/* Read from elsewhere when the counters are asked for. */
+#define WORKER_READINGS(X)   \
+    X(drop_socket_no_buffer) \
+    X(drop_socket_ring_full) \
+    X(drop_not_sent)         \
+    X(current_memory_bytes)
+
+struct worker_counters {
+#define AS_FIELD(name) uint64_t name;
+    WORKER_COUNTERS(AS_FIELD)
+    WORKER_READINGS(AS_FIELD)
+#undef AS_FIELD
+};

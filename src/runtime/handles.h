@@ -1,0 +1,122 @@
+/* SPDX-License-Identifier: MIT */
+/* A worker's handles, and the queue of those that may have an event to report. */
+#pragma once
+
+#include "runtime/stack.h"
+#include "tcp/tcp.h"
+
+enum handle_kind {
+    HANDLE_FREE,
+    HANDLE_CONNECTION,
+    HANDLE_KERNEL_CONNECTION,
+    HANDLE_LISTENER,
+    HANDLE_DRAINING_LISTENER, /* closed, but its port still carries connections */
+};
+
+struct handle {
+    union {
+        struct tcp_connection *connection;
+        struct kernel_connection *kernel;
+        struct tcp_listener *listener;
+        uint32_t next_free;
+    };
+    uint64_t data;
+    uint32_t next_queued;
+    uint8_t kind; /* enum handle_kind */
+    uint8_t watched;
+    bool edge : 1;
+    bool queued : 1; /* outlives a close: the queue just finds nothing to report */
+    bool reset_on_close : 1;
+    bool kernel_may_accept : 1;
+};
+
+/* Numbers below MAX_LISTENERS are for listeners. */
+struct handles {
+    struct handle *table;
+    uint32_t capacity;
+    uint32_t used; /* one more than the highest number ever given out */
+    uint32_t first_free;
+    uint32_t queue_head;
+    uint32_t queue_tail;
+    uint32_t queue_length;
+};
+
+static inline bool handles_init(struct handles *handles, struct arena *arena)
+{
+    /* More than the arena has room for connections. */
+    uint32_t capacity = (uint32_t)min_u64(arena_capacity(arena) / 256, INT32_MAX);
+    *handles = (struct handles){
+        .table = arena_reserve(arena, capacity * sizeof(struct handle)),
+        .capacity = capacity,
+        .used = MAX_LISTENERS,
+    };
+    return handles->table != NULL;
+}
+
+/* The number that handles_take will give out next, or -1. */
+static inline int handles_next(const struct handles *handles)
+{
+    if (handles->first_free)
+        return (int)handles->first_free;
+    return handles->used < handles->capacity ? (int)handles->used : -1;
+}
+
+static inline struct handle *handles_start(struct handles *handles, int number,
+                                           enum handle_kind kind)
+{
+    struct handle *handle = &handles->table[number];
+    *handle = (struct handle){
+        .kind = kind,
+        .queued = handle->queued,
+        .next_queued = handle->next_queued,
+    };
+    return handle;
+}
+
+static inline struct handle *handles_take(struct handles *handles, enum handle_kind kind)
+{
+    int number = handles_next(handles);
+    if (handles->first_free)
+        handles->first_free = handles->table[number].next_free;
+    else
+        handles->used++;
+    return handles_start(handles, number, kind);
+}
+
+static inline void handles_give_back(struct handles *handles, int number)
+{
+    handles_start(handles, number, HANDLE_FREE)->next_free = handles->first_free;
+    handles->first_free = (uint32_t)number;
+}
+
+/* NULL unless the application holds that number. */
+static inline struct handle *handles_find(const struct handles *handles, int number)
+{
+    if (unlikely((uint32_t)number >= handles->used))
+        return NULL;
+    struct handle *handle = &handles->table[number];
+    return handle->kind == HANDLE_FREE || handle->kind == HANDLE_DRAINING_LISTENER ? NULL : handle;
+}
+
+static inline void handles_enqueue(struct handles *handles, uint32_t number)
+{
+    struct handle *handle = &handles->table[number];
+    if (handle->queued || !handle->watched)
+        return;
+    handle->queued = true;
+    if (handles->queue_length++ == 0)
+        handles->queue_head = number;
+    else
+        handles->table[handles->queue_tail].next_queued = number;
+    handles->queue_tail = number;
+}
+
+/* The queue must not be empty. */
+static inline uint32_t handles_dequeue(struct handles *handles)
+{
+    uint32_t number = handles->queue_head;
+    handles->queue_head = handles->table[number].next_queued;
+    handles->queue_length--;
+    handles->table[number].queued = false;
+    return number;
+}

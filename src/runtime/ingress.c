@@ -1,0 +1,73 @@
+/* SPDX-License-Identifier: MIT */
+/* Frames on their way in: to this worker's TCP, or over to the worker that owns their flow. */
+#include "runtime/worker.h"
+
+static void hand_over(struct pillion_worker *worker, struct pillion_worker *owner,
+                      const struct segment *segment)
+{
+    if (!inbox_put(owner->inbox, segment)) {
+        worker->counters.drop_hand_over_full++;
+        return;
+    }
+    worker->counters.segments_handed_over++;
+    worker_kick(owner);
+}
+
+static void take_frame(struct pillion_worker *worker, const struct piece *pieces, unsigned count)
+{
+    struct segment segment;
+    if (unlikely(!tcp_parse(worker->tcp, &segment, pieces, count)))
+        return;
+    /* A bridge floods, and a veth filters nothing. */
+    if (unlikely(memcmp(pieces->data, worker->paths.device.mac, MAC_SIZE) != 0)) {
+        worker->counters.drop_other_host++;
+        return;
+    }
+    /* A flow found here is ours, so only the others pay for the owner's hash. */
+    if (likely(tcp_input_known(worker->tcp, &segment)))
+        return;
+    unsigned owner = stack_flow_owner(worker->stack, &segment.flow);
+    if (likely(owner == worker->index))
+        tcp_input_unknown(worker->tcp, &segment);
+    else
+        hand_over(worker, worker->stack->workers[owner], &segment);
+}
+
+static bool receive_from_queue(struct pillion_worker *worker, unsigned queue)
+{
+    struct io *io = worker->io;
+    struct io_batch batch;
+    if (!io->operations->receive(io, queue, &batch))
+        return false;
+
+    const struct piece *pieces = batch.pieces;
+    for (unsigned i = 0; i < batch.frames; i++) {
+        unsigned count = batch.piece_counts[i];
+        worker->counters.multi_buffer_frames += count > 1;
+        take_frame(worker, pieces, count);
+        pieces += count;
+    }
+    worker->counters.frames_received += batch.frames;
+    io->operations->release(io, queue, &batch);
+    return true;
+}
+
+static bool receive_from_inbox(struct pillion_worker *worker)
+{
+    const struct segment *segment;
+    unsigned taken = 0;
+    for (; taken < IO_BATCH && (segment = inbox_first(worker->inbox)); taken++) {
+        if (!tcp_input_known(worker->tcp, segment))
+            tcp_input_unknown(worker->tcp, segment);
+        inbox_pop(worker->inbox);
+    }
+    return taken > 0;
+}
+
+bool worker_receive(struct pillion_worker *worker)
+{
+    bool any = worker->inbox && receive_from_inbox(worker);
+    for (unsigned queue = 0; queue < worker->io->queue_count; queue++)
+        any |= receive_from_queue(worker, queue);
+    return any;
+}

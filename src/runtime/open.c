@@ -1,0 +1,265 @@
+/* SPDX-License-Identifier: MIT */
+/* Starts the stack on an interface, and stops it. */
+#include "io/xsk.h"
+#include "runtime/worker.h"
+
+#include <errno.h>
+#include <stdlib.h>
+#include <sys/random.h>
+
+enum {
+    MIN_WORKER_MEMORY = 16 << 20,
+    DEFAULT_WORKER_MEMORY = 1 << 30,
+    KNOWN_FLAGS = PILLION_DROP_UDP | PILLION_REQUIRE_ZERO_COPY,
+    FIRST_OPTIONS_SIZE = offsetof(struct pillion_options, log_context) + sizeof(void *),
+    LINGER_PAUSE_US = 2000,
+};
+
+/* A program built against a later header may pass more, as long as it leaves the rest at zero. */
+static int copy_options(struct pillion_options *to, const struct pillion_options *from)
+{
+    if (!from || from->size < FIRST_OPTIONS_SIZE)
+        return -EINVAL;
+    for (size_t at = sizeof(*to); at < from->size; at++)
+        if (((const char *)from)[at])
+            return -E2BIG;
+    memcpy(to, from, min_u64(from->size, sizeof(*to)));
+    if (to->workers == 0)
+        to->workers = 1;
+    if (to->worker_memory == 0)
+        to->worker_memory = DEFAULT_WORKER_MEMORY;
+    return 0;
+}
+
+static const char *fault_in(const struct pillion_options *options)
+{
+    if (!options->device)
+        return "no interface was named: set `device`";
+    if (options->workers > MAX_WORKERS)
+        return "too many workers: use at most 256";
+    if (options->worker_memory < MIN_WORKER_MEMORY)
+        return "too little memory for a worker: allow at least 16 MiB";
+    if (options->xdp_mode > PILLION_XDP_GENERIC || options->flags & ~(uint64_t)KNOWN_FLAGS)
+        return "unknown XDP mode or flag: use those in this version's pillion.h";
+    if (options->xdp_mode == PILLION_XDP_GENERIC && options->flags & PILLION_REQUIRE_ZERO_COPY)
+        return "generic XDP always copies: ask for native mode, or allow copy mode";
+    return NULL;
+}
+
+static int read_device(struct pillion *stack, const char *name)
+{
+    int index = strlen(name) < IF_NAMESIZE ? (int)if_nametoindex(name) : 0;
+    if (index == 0)
+        return strlen(name) < IF_NAMESIZE ? -errno : -ENODEV;
+    struct netlink *netlink = calloc(1, sizeof(*netlink));
+    if (!netlink)
+        return -ENOMEM;
+    int error = netlink_open(netlink, 0);
+    if (!error)
+        error = device_read(netlink, index, &stack->device);
+    netlink_close(netlink);
+    free(netlink);
+    return error;
+}
+
+static int find_device(struct pillion *stack, const char *name)
+{
+    const struct device *device = &stack->device;
+    int error = read_device(stack, name);
+
+    if (error == -ENODEV) {
+        stack_log(
+            stack, PILLION_LOG_ERROR,
+            "no interface is named \"%.64s\": `ip link` lists those in this network namespace",
+            name);
+    } else if (error) {
+        stack_log(stack, PILLION_LOG_ERROR, "cannot ask the kernel about %s: %s", name,
+                  strerror(-error));
+    } else if (!device->is_ethernet) {
+        error = -EOPNOTSUPP;
+        stack_log(stack, PILLION_LOG_ERROR,
+                  "%s is not an Ethernet interface: use a NIC, or one end of a veth pair", name);
+    } else if (!device->is_up) {
+        error = -ENETDOWN;
+        stack_log(stack, PILLION_LOG_ERROR, "%s is down: bring it up with `ip link set %s up`",
+                  name, name);
+    } else if (device->mtu < TCP_MIN_MTU) {
+        error = -EMSGSIZE;
+        stack_log(stack, PILLION_LOG_ERROR,
+                  "the MTU of %s is %u: raise it to at least %d with `ip link set %s mtu`", name,
+                  device->mtu, TCP_MIN_MTU, name);
+    } else if (!device->has_carrier) {
+        stack_log(stack, PILLION_LOG_WARNING, "%s has no carrier: check its cable or its peer",
+                  name);
+    }
+    return error;
+}
+
+static int attach(struct pillion *stack, const struct pillion_options *options)
+{
+    static const enum pipeline_mode modes[] = {
+        [PILLION_XDP_AUTO] = PIPELINE_AUTO,
+        [PILLION_XDP_NATIVE] = PIPELINE_NATIVE,
+        [PILLION_XDP_GENERIC] = PIPELINE_GENERIC,
+    };
+    struct pipeline_config config = {
+        .device = stack->device.name,
+        .ifindex = stack->device.index,
+        .mtu = stack->device.mtu,
+        .mode =
+            options->flags & PILLION_REQUIRE_ZERO_COPY ? PIPELINE_NATIVE : modes[options->xdp_mode],
+        .drop_udp = options->flags & PILLION_DROP_UDP,
+    };
+    char message[PIPELINE_MESSAGE_SIZE] = "";
+    int error = pipeline_open(&config, &stack->pipeline, message);
+    if (message[0])
+        stack_log(stack, error ? PILLION_LOG_ERROR : PILLION_LOG_WARNING, "%s", message);
+    return error;
+}
+
+/* Only after the attach: some drivers change their queues for XDP. */
+static int plan_workers(struct pillion *stack, unsigned workers)
+{
+    stack->worker_count = workers;
+    stack->queue_count = device_receive_queues(stack->device.name);
+    stack->frame_size = stack->device.mtu + ETHERNET_HEADER + XSK_HEADROOM <= 2048 ? 2048 : 4096;
+    stack->follows_rss = workers > 1 && workers <= stack->queue_count &&
+                         device_read_rss(stack->device.name, &stack->rss);
+    if (stack->queue_count > PIPELINE_MAX_QUEUES) {
+        stack_log(stack, PILLION_LOG_ERROR, "%s has %u queues: set at most %d with `ethtool -L`",
+                  stack->device.name, stack->queue_count, PIPELINE_MAX_QUEUES);
+        return -ERANGE;
+    }
+    if (getentropy(&stack->owner_key, sizeof(stack->owner_key)) < 0 ||
+        sched_getaffinity(0, sizeof(stack->cpus), &stack->cpus) < 0) {
+        int error = -errno;
+        stack_log(stack, PILLION_LOG_ERROR, "cannot get random keys or the allowed CPUs: %s",
+                  strerror(-error));
+        return error;
+    }
+    return 0;
+}
+
+static int go_live(struct pillion *stack)
+{
+    int error = stack_follow_addresses(stack, &stack->workers[0]->paths.requests);
+    if (!error && stack->addresses.count == 0)
+        stack_log(stack, PILLION_LOG_WARNING,
+                  "%s has no address, so nothing reaches it yet: add one with `ip address add`",
+                  stack->device.name);
+    if (!error && stack->frames_are_limited)
+        error = pipeline_limit_frames(stack->pipeline, stack->frame_size - XSK_HEADROOM);
+    for (unsigned i = 0; i < stack->worker_count && !error; i++)
+        error = standby_start(stack->workers[i]);
+    if (error)
+        stack_log(stack, PILLION_LOG_ERROR,
+                  "cannot start on %s: %s. Check the limits on memory, threads and descriptors",
+                  stack->device.name, strerror(-error));
+    return error;
+}
+
+static void stop_standbys(struct pillion *stack)
+{
+    for (unsigned i = 0; i < stack->worker_count && stack->workers[i]; i++)
+        standby_stop(stack->workers[i]);
+}
+
+static void destroy(struct pillion *stack)
+{
+    stop_standbys(stack);
+    for (unsigned i = 0; i < MAX_LISTENERS; i++)
+        if (stack->listeners[i].users > 0)
+            close(stack->listeners[i].socket);
+    if (stack->pipeline)
+        pipeline_close(stack->pipeline);
+    for (unsigned i = 0; i < stack->client_ports.count; i++)
+        close(stack->client_ports.sockets[i]);
+    for (unsigned i = 0; i < stack->worker_count && stack->workers[i]; i++)
+        worker_destroy(stack->workers[i]);
+    free(stack);
+}
+
+static int start(struct pillion *stack, const struct pillion_options *options)
+{
+    const char *fault = fault_in(options);
+    if (fault) {
+        stack_log(stack, PILLION_LOG_ERROR, "%s", fault);
+        return -EINVAL;
+    }
+    int error = find_device(stack, options->device);
+    if (!error)
+        error = attach(stack, options);
+    if (!error)
+        error = plan_workers(stack, options->workers);
+    for (unsigned i = 0; i < options->workers && !error; i++)
+        error = worker_create(stack, i, options);
+    return error ? error : go_live(stack);
+}
+
+PUBLIC int pillion_open(const struct pillion_options *given, struct pillion **opened)
+{
+    struct pillion_options options = {0};
+    int error = opened ? copy_options(&options, given) : -EINVAL;
+    if (error)
+        return error;
+    struct pillion *stack = calloc(1, sizeof(*stack));
+    if (!stack)
+        return -ENOMEM;
+    stack->log = options.log;
+    stack->log_context = options.log_context;
+
+    error = start(stack, &options);
+    if (error)
+        destroy(stack);
+    *opened = error ? NULL : stack;
+    return error;
+}
+
+static bool is_delivering(struct pillion *stack)
+{
+    bool delivering = false;
+    for (unsigned i = 0; i < stack->worker_count && !delivering; i++) {
+        struct pillion_worker *worker = stack->workers[i];
+        lock_take(&worker->lock);
+        delivering = tcp_is_delivering(worker->tcp);
+        lock_release(&worker->lock);
+    }
+    return delivering;
+}
+
+static void close_all_handles(struct pillion_worker *worker)
+{
+    worker_enter(worker);
+    for (uint32_t number = 0; number < worker->handles.used; number++)
+        worker_close_handle(worker, (int)number);
+    worker_transmit(worker);
+    worker_leave(worker);
+}
+
+static void reset_the_rest(struct pillion_worker *worker)
+{
+    enum {
+        AT_ONCE = 16384
+    };
+    do {
+        while (worker_transmit(worker))
+            continue;
+    } while (tcp_abort_some(worker->tcp, AT_ONCE) > 0);
+}
+
+PUBLIC void pillion_stop(struct pillion *stack, unsigned linger_ms)
+{
+    if (!stack)
+        return;
+    uint64_t deadline = monotonic_microseconds() + linger_ms * 1000ULL;
+    for (unsigned i = 0; i < stack->worker_count; i++)
+        close_all_handles(stack->workers[i]);
+    /* The standbys do the driving meanwhile. */
+    while (monotonic_microseconds() < deadline && is_delivering(stack))
+        usleep(LINGER_PAUSE_US);
+
+    stop_standbys(stack);
+    for (unsigned i = 0; i < stack->worker_count; i++)
+        reset_the_rest(stack->workers[i]);
+    destroy(stack);
+}

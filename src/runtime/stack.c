@@ -1,0 +1,65 @@
+/* SPDX-License-Identifier: MIT */
+#include "runtime/stack.h"
+
+#include <stdarg.h>
+#include <stdio.h>
+
+void stack_log(const struct pillion *stack, enum pillion_log_level level, const char *format, ...)
+{
+    char message[PIPELINE_MESSAGE_SIZE + 128];
+    va_list arguments;
+
+    if (!stack->log)
+        return;
+    va_start(arguments, format);
+    (void)vsnprintf(message, sizeof(message), format, arguments);
+    va_end(arguments);
+    /* Names come from users and from other programs, and the message must stay one line of text. */
+    for (char *at = message; *at; at++)
+        if ((unsigned char)*at < ' ' || *at == 0x7f)
+            *at = '?';
+    stack->log(stack->log_context, level, message);
+}
+
+static int apply_new_addresses(struct pillion *stack)
+{
+    const struct address_list *old = &stack->addresses;
+    const struct address_list *new = &stack->new_addresses;
+    int error = 0;
+
+    for (unsigned i = 0; i < old->count; i++)
+        if (!address_list_has(new, &old->addresses[i]))
+            pipeline_remove_address(stack->pipeline, &old->addresses[i]);
+    for (unsigned i = 0; i < new->count && !error; i++)
+        error = pipeline_add_address(stack->pipeline, &new->addresses[i]);
+    if (new->truncated && !old->truncated)
+        stack_log(stack, PILLION_LOG_WARNING,
+                  "%s has more than %d addresses; Linux's own TCP serves the rest",
+                  stack->device.name, DEVICE_MAX_ADDRESSES);
+
+    stack->addresses.count = new->count;
+    stack->addresses.truncated = new->truncated;
+    memcpy(stack->addresses.addresses, new->addresses, new->count * sizeof(*new->addresses));
+    return error;
+}
+
+int stack_follow_addresses(struct pillion *stack, struct netlink *netlink)
+{
+    lock_take(&stack->lock);
+    int error = device_read_addresses(netlink, stack->device.index, &stack->new_addresses);
+    if (!error)
+        error = apply_new_addresses(stack);
+    lock_release(&stack->lock);
+    return error;
+}
+
+unsigned stack_flow_owner(const struct pillion *stack, const struct flow *flow)
+{
+    if (stack->worker_count == 1)
+        return 0;
+    if (stack->follows_rss) {
+        const struct rss *rss = &stack->rss;
+        return rss->table[toeplitz_hash(rss->key, flow) % rss->table_size] % stack->worker_count;
+    }
+    return flow_hash(&stack->owner_key, flow) % stack->worker_count;
+}

@@ -1,0 +1,68 @@
+/* SPDX-License-Identifier: MIT */
+/* What the workers of one interface share. None of it is written on the fast path. */
+#pragma once
+
+#include "host/device.h"
+#include "host/port.h"
+#include "pillion.h"
+#include "runtime/lock.h"
+#include "xdp/pipeline.h"
+
+#include <sched.h>
+
+#define PUBLIC __attribute__((visibility("default")))
+
+enum {
+    MAX_WORKERS = 256,
+    MAX_LISTENERS = 256,
+    MAX_PORTS = 65536
+};
+
+/* Its index is the listener's handle on every worker. */
+struct listening_port {
+    struct endpoint endpoint;
+    int socket;
+    unsigned listening; /* workers that have not closed it */
+    unsigned users;     /* workers that listen, or still have its connections; 0 if free */
+};
+
+/* Local ports for outgoing connections. All workers use all of them, and none is given back. */
+struct client_ports {
+    atomic_uint count;
+    uint16_t numbers[MAX_PORTS];
+    int sockets[MAX_PORTS];
+};
+
+struct pillion {
+    struct device device; /* as it was at the start */
+    struct pipeline *pipeline;
+    unsigned queue_count;
+    uint32_t frame_size;
+    bool frames_are_limited; /* the sockets take no multi-buffer frames */
+    pillion_log_fn *log;
+    void *log_context;
+    cpu_set_t cpus;
+
+    /* Every flow belongs to one worker: by the NIC's hash if we know it, else by our own. */
+    bool follows_rss;
+    struct flow_hash_key owner_key;
+    struct rss rss;
+    unsigned worker_count;
+    struct pillion_worker *workers[MAX_WORKERS];
+
+    /* Guards the rest, and changes to the pipeline. Taken after a worker's lock, never before. */
+    struct lock lock;
+    bool warned_of_ports;
+    struct listening_port listeners[MAX_LISTENERS];
+    struct address_list addresses;
+    struct address_list new_addresses;
+    struct client_ports client_ports;
+};
+
+__attribute__((format(printf, 3, 4))) void
+stack_log(const struct pillion *stack, enum pillion_log_level level, const char *format, ...);
+
+/* Brings the pipeline's list of the interface's addresses up to date. */
+int stack_follow_addresses(struct pillion *stack, struct netlink *netlink);
+
+unsigned stack_flow_owner(const struct pillion *stack, const struct flow *flow);

@@ -1,0 +1,126 @@
+/* SPDX-License-Identifier: MIT */
+/*
+ * The thread that keeps TCP going while the application stays away from pillion_wait.
+ *
+ * It sleeps on a one-shot timer, which an active application keeps pushing ahead of itself, so it
+ * does not run at all under load. Once the application sleeps, the timer fires one last time.
+ */
+#include "runtime/worker.h"
+
+#include <errno.h>
+#include <signal.h>
+#include <sys/timerfd.h>
+
+/* It takes over after an absence of between these two. */
+enum {
+    SHORTEST_ABSENCE_US = 5000,
+    LONGEST_ABSENCE_US = 10000
+};
+
+static void set_timer(const struct standby *standby, uint64_t due)
+{
+    struct itimerspec setting = {.it_value = as_timespec(due)};
+    timerfd_settime(standby->timer, TFD_TIMER_ABSTIME, &setting, NULL);
+}
+
+void standby_watch(struct pillion_worker *worker)
+{
+    struct standby *standby = &worker->standby;
+    if (standby->timer_due >= worker->now + SHORTEST_ABSENCE_US)
+        return;
+    standby->timer_due = worker->now + LONGEST_ABSENCE_US;
+    set_timer(standby, standby->timer_due);
+}
+
+/* Entered and left with the lock. Returns once the application is back. */
+static void drive_until_relieved(struct pillion_worker *worker)
+{
+    struct standby *standby = &worker->standby;
+    unsigned poll_count = POLL_SOCKETS + worker->io->queue_count + 1;
+
+    worker->counters.standby_takeovers++;
+    worker->kernel_events_due = 0;
+    standby->driving = true;
+    atomic_store(&worker->sleeping, false);
+    while (standby->driving && !atomic_load(&standby->stopping)) {
+        bool more = worker_drive(worker);
+        if (worker->handles.queue_length > 0 || atomic_load(&worker->woken))
+            worker_ring_foreign_loop(worker);
+        uint64_t deadline = worker_deadline(worker);
+        if (more || !worker_may_sleep(worker, deadline)) {
+            lock_share(&worker->lock);
+            continue;
+        }
+        lock_release(&worker->lock);
+        worker_poll(standby->polls, poll_count, monotonic_microseconds(), deadline);
+        lock_take(&worker->lock);
+        if (standby->driving)
+            worker_after_sleep(worker, standby->polls);
+    }
+}
+
+static void *stand_by(void *argument)
+{
+    struct pillion_worker *worker = argument;
+    struct standby *standby = &worker->standby;
+    uint64_t expirations;
+
+    while (!atomic_load(&standby->stopping)) {
+        if (read(standby->timer, &expirations, sizeof(expirations)) < 0)
+            continue;
+        /* Queueing for the lock would make each of the application's calls wake us. */
+        if (!lock_try(&worker->lock)) {
+            set_timer(standby, monotonic_microseconds() + SHORTEST_ABSENCE_US);
+            continue;
+        }
+        /* Unless the application has set the timer again since it fired. */
+        if (monotonic_microseconds() >= standby->timer_due) {
+            standby->timer_due = 0;
+            if (!worker->waiting)
+                drive_until_relieved(worker);
+        } else {
+            set_timer(standby, standby->timer_due);
+        }
+        lock_release(&worker->lock);
+    }
+    return NULL;
+}
+
+int standby_start(struct pillion_worker *worker)
+{
+    struct standby *standby = &worker->standby;
+    size_t shared = POLL_SOCKETS + worker->io->queue_count;
+
+    standby->polls = arena_reserve(worker->arena, (shared + 1) * sizeof(struct pollfd));
+    if (!standby->polls)
+        return -ENOMEM;
+    standby->timer = timerfd_create(CLOCK_MONOTONIC, TFD_CLOEXEC);
+    if (standby->timer < 0)
+        return -errno;
+    memcpy(standby->polls, worker->polls, shared * sizeof(struct pollfd));
+    standby->polls[shared] = (struct pollfd){.fd = standby->timer, .events = POLLIN};
+    standby_watch(worker);
+
+    /* Signals are the application's. */
+    sigset_t all;
+    sigset_t previous;
+    sigfillset(&all);
+    pthread_sigmask(SIG_SETMASK, &all, &previous);
+    int error = pthread_create(&standby->thread, NULL, stand_by, worker);
+    pthread_sigmask(SIG_SETMASK, &previous, NULL);
+    standby->started = error == 0;
+    if (standby->started)
+        pthread_setname_np(standby->thread, "pillion-standby");
+    return -error;
+}
+
+void standby_stop(struct pillion_worker *worker)
+{
+    struct standby *standby = &worker->standby;
+    if (!standby->started)
+        return;
+    atomic_store(&standby->stopping, true);
+    set_timer(standby, 1);
+    pthread_join(standby->thread, NULL);
+    standby->started = false;
+}

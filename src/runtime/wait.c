@@ -1,0 +1,225 @@
+/* SPDX-License-Identifier: MIT */
+/* The application's side of driving a worker: events, spinning and sleeping. */
+#include "runtime/kernel_connection.h"
+#include "runtime/worker.h"
+
+#include <errno.h>
+#include <sys/epoll.h>
+#include <sys/eventfd.h>
+
+enum {
+    EVENT_MASK = PILLION_READABLE | PILLION_WRITABLE | PILLION_ERROR,
+    /* About what a sleep and its wake-up cost. */
+    SPIN_US = 50,
+    SHORT_SLEEP_US = 2 * SPIN_US,
+    MAX_SPIN_PENALTY = 63,
+};
+
+static uint32_t events_of(struct pillion_worker *worker, uint32_t number)
+{
+    const struct handle *handle = &worker->handles.table[number];
+    if (likely(handle->kind == HANDLE_CONNECTION)) {
+        const struct tcp_connection *c = handle->connection;
+        return (tcp_is_readable(c) ? PILLION_READABLE : 0) | (tcp_error(c) ? PILLION_ERROR : 0) |
+               (handle->watched & PILLION_WRITABLE && tcp_is_writable(c) ? PILLION_WRITABLE : 0);
+    }
+    if (handle->kind == HANDLE_KERNEL_CONNECTION)
+        return kernel_connection_events(handle->kernel);
+    return handle->kind == HANDLE_LISTENER ? listener_events(worker, (int)number) : 0;
+}
+
+/* A handle that is watched by level goes back to the queue's end, to be looked at again. */
+static int collect_events(struct pillion_worker *worker, struct pillion_event *events, int capacity)
+{
+    struct handles *handles = &worker->handles;
+    int count = 0;
+
+    for (uint32_t left = handles->queue_length; left > 0 && count < capacity; left--) {
+        uint32_t number = handles_dequeue(handles);
+        const struct handle *handle = &handles->table[number];
+        uint32_t ready = events_of(worker, number) & handle->watched;
+        if (!ready)
+            continue;
+        events[count++] = (struct pillion_event){handle->data, (int)number, ready};
+        if (!handle->edge)
+            handles_enqueue(handles, number);
+    }
+    return count;
+}
+
+static void relax_cpu(void)
+{
+#if defined(__x86_64__) || defined(__i386__)
+    __builtin_ia32_pause();
+#elif defined(__aarch64__)
+    __asm__ volatile("yield");
+#endif
+}
+
+/*
+ * Spins only after short sleeps, and after each miss sleeps twice as many times before it tries
+ * again. So it stops when the load falls, or when the sender needs this very CPU.
+ */
+static bool spin_for_input(struct pillion_worker *worker, uint64_t deadline)
+{
+    struct spin *spin = &worker->spin;
+    if (!spin->promising || worker->kernel_connection_count > 0)
+        return false;
+    if (spin->sleeps_to_skip > 0) {
+        spin->sleeps_to_skip--;
+        return false;
+    }
+
+    uint64_t end = worker->now + SPIN_US;
+    for (uint64_t now = worker->now; now < end; now = monotonic_microseconds()) {
+        if (worker->io->operations->has_input(worker->io) || now >= deadline ||
+            (worker->inbox && !inbox_is_empty(worker->inbox))) {
+            spin->penalty /= 2;
+            return true;
+        }
+        relax_cpu();
+    }
+    spin->sleeps_to_skip = spin->penalty;
+    spin->penalty = (uint8_t)min_u32(2U * spin->penalty + 1, MAX_SPIN_PENALTY);
+    return false;
+}
+
+static int rest(struct pillion_worker *worker, uint64_t deadline)
+{
+    deadline = min_u64(deadline, worker_deadline(worker));
+    if (spin_for_input(worker, deadline) || !worker_may_sleep(worker, deadline))
+        return 0;
+
+    worker->counters.sleeps++;
+    lock_release(&worker->lock);
+    uint64_t start = monotonic_microseconds();
+    int error = worker_poll(worker->polls, POLL_SOCKETS + worker->io->queue_count, start, deadline);
+    lock_take(&worker->lock);
+
+    worker_after_sleep(worker, worker->polls);
+    worker_read_clock(worker);
+    worker->spin.promising = worker->now - start < SHORT_SLEEP_US && worker->now < deadline;
+    return error;
+}
+
+void worker_ring_foreign_loop(struct pillion_worker *worker)
+{
+    if (worker->foreign_loop < 0 || worker->foreign_bell_rung)
+        return;
+    worker->foreign_bell_rung = true;
+    eventfd_write(worker->foreign_bell, 1);
+}
+
+/* The other loop's poll has taken the place of ours, and we cannot see what ended it. */
+static void return_from_foreign_loop(struct pillion_worker *worker)
+{
+    eventfd_t count;
+    eventfd_read(worker->kick, &count);
+    if (worker->foreign_bell_rung)
+        eventfd_read(worker->foreign_bell, &count);
+    worker->foreign_bell_rung = false;
+    worker->kernel_events_due = 0;
+}
+
+static int run(struct pillion_worker *worker, struct pillion_event *events, int capacity,
+               int64_t timeout_us)
+{
+    uint64_t deadline = timeout_us < 0 ? NEVER : monotonic_microseconds() + (uint64_t)timeout_us;
+    for (;;) {
+        bool more = worker_drive(worker);
+        int count = collect_events(worker, events, capacity);
+        if (count > 0)
+            return count;
+
+        bool woken = atomic_load_explicit(&worker->woken, memory_order_relaxed) &&
+                     atomic_exchange(&worker->woken, false);
+        if (woken || worker->now >= deadline) {
+            /* No reply is coming that the ACKs could ride on. */
+            if (more)
+                more = worker_transmit(worker);
+            if (worker->foreign_loop >= 0 && (more || !worker_may_sleep(worker, NEVER)))
+                worker_ring_foreign_loop(worker);
+            return 0;
+        }
+        int error = more ? 0 : rest(worker, deadline);
+        if (error)
+            return error;
+        lock_share(&worker->lock);
+    }
+}
+
+PUBLIC int pillion_wait(struct pillion_worker *worker, struct pillion_event *events, int capacity,
+                        int64_t timeout_us)
+{
+    if (unlikely(!events || capacity <= 0))
+        return -EINVAL;
+    lock_take(&worker->lock);
+    if (unlikely(worker->waiting)) {
+        lock_release(&worker->lock);
+        return -EBUSY;
+    }
+    worker->waiting = true;
+    worker->standby.driving = false;
+    atomic_store_explicit(&worker->sleeping, false, memory_order_relaxed);
+    if (unlikely(worker->foreign_loop >= 0))
+        return_from_foreign_loop(worker);
+
+    int result = run(worker, events, capacity, timeout_us);
+    worker->waiting = false;
+    standby_watch(worker);
+    lock_release(&worker->lock);
+    return result;
+}
+
+PUBLIC void pillion_wake(struct pillion_worker *worker)
+{
+    int saved_errno = errno;
+    atomic_store(&worker->woken, true);
+    eventfd_write(worker->kick, 1);
+    errno = saved_errno;
+}
+
+PUBLIC int pillion_watch(struct pillion_worker *worker, int number, uint32_t events, uint64_t data)
+{
+    if (events & ~(uint32_t)(EVENT_MASK | PILLION_EDGE))
+        return -EINVAL;
+    worker_enter(worker);
+    struct handle *handle = handles_find(&worker->handles, number);
+    if (handle) {
+        handle->data = data;
+        handle->watched = events & EVENT_MASK ? (events & EVENT_MASK) | PILLION_ERROR : 0;
+        handle->edge = events & PILLION_EDGE;
+        handles_enqueue(&worker->handles, (uint32_t)number);
+    }
+    worker_leave(worker);
+    return handle ? 0 : -EBADF;
+}
+
+static int open_foreign_loop(struct pillion_worker *worker)
+{
+    if (worker->foreign_bell < 0)
+        worker->foreign_bell = eventfd(0, EFD_NONBLOCK | EFD_CLOEXEC);
+    int set = worker->foreign_bell < 0 ? -1 : epoll_create1(EPOLL_CLOEXEC);
+    if (set < 0)
+        return -errno;
+
+    struct epoll_event readable = {.events = EPOLLIN};
+    int status = epoll_ctl(set, EPOLL_CTL_ADD, worker->foreign_bell, &readable);
+    for (unsigned i = 0; i < POLL_SOCKETS + worker->io->queue_count && status == 0; i++)
+        status = epoll_ctl(set, EPOLL_CTL_ADD, worker->polls[i].fd, &readable);
+    if (status < 0) {
+        status = -errno;
+        close(set);
+        return status;
+    }
+    worker->foreign_loop = set;
+    return set;
+}
+
+PUBLIC int pillion_descriptor(struct pillion_worker *worker)
+{
+    lock_take(&worker->lock);
+    int descriptor = worker->foreign_loop >= 0 ? worker->foreign_loop : open_foreign_loop(worker);
+    lock_release(&worker->lock);
+    return descriptor;
+}

@@ -1,0 +1,154 @@
+/* SPDX-License-Identifier: MIT */
+/* A worker is an arena and a lock. Whoever holds the lock drives it; all here needs the lock. */
+#pragma once
+
+#include "host/paths.h"
+#include "io/io.h"
+#include "runtime/counters.h"
+#include "runtime/handles.h"
+#include "runtime/inbox.h"
+
+#include <poll.h>
+#include <pthread.h>
+#include <time.h>
+
+/* Positions in a poll set. The sockets follow these. */
+enum {
+    POLL_KICK,
+    POLL_KERNEL,
+    POLL_SOCKETS
+};
+
+struct standby {
+    pthread_t thread;
+    bool started;
+    bool driving;
+    atomic_bool stopping;
+    int timer;
+    uint64_t timer_due; /* 0 if it may not be running */
+    struct pollfd *polls;
+};
+
+/* Decides whether to spin briefly before sleeping. */
+struct spin {
+    bool promising;
+    uint8_t sleeps_to_skip;
+    uint8_t penalty;
+};
+
+struct pillion_worker {
+    struct lock lock;
+    /* Whoever drives it is in poll(), or about to be: new work needs a kick. */
+    atomic_bool sleeping;
+    atomic_bool woken; /* by pillion_wake */
+    bool waiting;      /* the application is in pillion_wait */
+    bool send_is_stuck;
+    bool held_may_move;
+    uint64_t now;
+    struct tcp_stack *tcp;
+    struct io *io;
+    struct handles handles;
+    struct pillion *stack;
+    struct inbox *inbox; /* NULL if it is the only worker */
+    struct arena *arena;
+    size_t arena_size;
+    unsigned index;
+
+    int kick;          /* an eventfd that ends a sleep */
+    int kernel_events; /* an epoll set: netlink, and the kernel's own sockets */
+    int foreign_loop;  /* the epoll set behind pillion_descriptor, or -1 */
+    int foreign_bell;  /* an eventfd in it, for events that no socket shows */
+    bool foreign_bell_rung;
+    struct pollfd *polls;
+    struct standby standby;
+    struct spin spin;
+
+    uint64_t kernel_events_due;
+    uint64_t chores_due;
+    uint64_t sleep_deadline;
+    uint32_t send_retry_delay;
+    uint32_t client_port_cursor;
+    uint32_t kernel_connection_count;
+    uint32_t held_count;
+    bool warned_of_long_frames;
+    struct link held; /* frames that wait for their next hop's address */
+    struct pool held_pool;
+    struct pool kernel_connection_pool;
+    struct pool kernel_buffer_pool;
+    struct worker_counters counters;
+    struct paths paths;
+};
+
+static inline uint64_t monotonic_microseconds(void)
+{
+    struct timespec now;
+    clock_gettime(CLOCK_MONOTONIC, &now);
+    return (uint64_t)now.tv_sec * 1000000 + (uint64_t)now.tv_nsec / 1000;
+}
+
+static inline struct timespec as_timespec(uint64_t microseconds)
+{
+    return (struct timespec){(time_t)(microseconds / 1000000),
+                             (long)(microseconds % 1000000) * 1000};
+}
+
+/* worker.c. These two need no lock. On failure the stack's log has been told why. */
+int worker_create(struct pillion *stack, unsigned index, const struct pillion_options *options);
+void worker_destroy(struct pillion_worker *worker);
+/* The MTU that both the device and our frames allow. */
+uint32_t worker_mtu(const struct pillion_worker *worker);
+
+/* drive.c */
+void worker_read_clock(struct pillion_worker *worker);
+/* One round: timers, sending, receiving, the kernel's notices. True if more work is ready. */
+bool worker_drive(struct pillion_worker *worker);
+/* The latest time for the next round. */
+uint64_t worker_deadline(const struct pillion_worker *worker);
+/* Announces a sleep until `deadline`. False if work has just arrived. */
+bool worker_may_sleep(struct pillion_worker *worker, uint64_t deadline);
+void worker_after_sleep(struct pillion_worker *worker, const struct pollfd *polls);
+/* These two need no lock. */
+int worker_poll(struct pollfd *polls, unsigned count, uint64_t now, uint64_t deadline);
+void worker_kick(struct pillion_worker *worker);
+void worker_kick_for_new_work(struct pillion_worker *worker);
+
+/* ingress.c: true if there was any input. */
+bool worker_receive(struct pillion_worker *worker);
+
+/* egress.c */
+void egress_init(struct pillion_worker *worker);
+/* True if it stopped with more that it could send. */
+bool worker_transmit(struct pillion_worker *worker);
+
+/* wait.c */
+void worker_ring_foreign_loop(struct pillion_worker *worker);
+
+/* standby.c. Start and stop need no lock. */
+int standby_start(struct pillion_worker *worker);
+void standby_stop(struct pillion_worker *worker);
+/* The application is leaving pillion_wait. */
+void standby_watch(struct pillion_worker *worker);
+
+/* listen.c */
+uint32_t listener_events(struct pillion_worker *worker, int number);
+void listener_close(struct pillion_worker *worker, int number);
+void listener_release_if_drained(struct pillion_worker *worker, int number);
+
+/* api.c */
+int worker_close_handle(struct pillion_worker *worker, int number);
+
+/* Brackets an API call. If the worker's driver sleeps, its clock is old and it must hear of work.
+ */
+static inline void worker_enter(struct pillion_worker *worker)
+{
+    lock_take(&worker->lock);
+    if (unlikely(atomic_load_explicit(&worker->sleeping, memory_order_relaxed)))
+        worker_read_clock(worker);
+}
+
+static inline void worker_leave(struct pillion_worker *worker)
+{
+    if (unlikely(atomic_load_explicit(&worker->sleeping, memory_order_relaxed)))
+        worker_kick_for_new_work(worker);
+    lock_release(&worker->lock);
+}

@@ -1,0 +1,108 @@
+/* SPDX-License-Identifier: MIT */
+/*
+ * All of a worker's memory: one region, given by the caller and touched only as it is used.
+ * Permanent tables are cut from its end, and objects come from slabs at its start.
+ */
+#pragma once
+
+#include "tcp/list.h"
+#include "wire/bytes.h"
+
+#ifdef __SANITIZE_ADDRESS__
+#include <sanitizer/asan_interface.h>
+#else
+#define ASAN_POISON_MEMORY_REGION(start, size) ((void)(start), (void)(size))
+#define ASAN_UNPOISON_MEMORY_REGION(start, size) ((void)(start), (void)(size))
+#endif
+
+enum {
+    SLAB_SIZE = 256 * 1024
+};
+
+/* As memory runs out, pools stop growing in this order, so that what is queued can still drain. */
+enum pool_priority {
+    POOL_PAYLOAD,
+    POOL_CONNECTIONS,
+    POOL_ESSENTIAL
+};
+
+struct slab {
+    struct link link;
+    void *free_objects;
+    uint8_t *untouched;
+    uint32_t in_use;
+};
+
+struct arena {
+    uint8_t *base;
+    uint8_t *end; /* of the room for slabs */
+    struct slab *slabs;
+    struct link dirty; /* empty slabs that may still be resident */
+    struct link clean;
+    size_t slabs_cut;
+    size_t slabs_in_use;
+    size_t slabs_dirty;
+    size_t bytes_in_use; /* in objects */
+};
+
+/* Objects of one size. */
+struct pool {
+    struct link slabs; /* those with room */
+    struct arena *arena;
+    uint32_t size;
+    uint32_t per_slab;
+    enum pool_priority priority;
+};
+
+/* The memory must be zeroed and page-aligned. The arena itself lives in it. */
+struct arena *arena_create(void *memory, size_t size);
+
+/* Zeroed and permanent, or NULL. Page-aligned if the size is a multiple of a page. */
+void *arena_reserve(struct arena *arena, size_t size);
+
+/* Bytes left to slabs. */
+size_t arena_capacity(const struct arena *arena);
+
+/* An empty slab, beyond `keep` of them, whose pages the caller may give back; or NULL. */
+void *arena_take_dirty_slab(struct arena *arena, size_t keep);
+
+void pool_init(struct pool *pool, struct arena *arena, uint32_t size, enum pool_priority priority);
+bool pool_grow(struct pool *pool);
+void pool_retire(struct pool *pool, struct slab *slab);
+
+/* Not zeroed. NULL when memory has run out for this pool. */
+static inline void *pool_allocate(struct pool *pool)
+{
+    if (unlikely(list_is_empty(&pool->slabs)) && !pool_grow(pool))
+        return NULL;
+
+    struct slab *slab = container_of(pool->slabs.next, struct slab, link);
+    void *object = slab->free_objects;
+    if (likely(object)) {
+        ASAN_UNPOISON_MEMORY_REGION(object, pool->size);
+        slab->free_objects = *(void **)object;
+    } else {
+        object = slab->untouched;
+        ASAN_UNPOISON_MEMORY_REGION(object, pool->size);
+        slab->untouched += pool->size;
+    }
+    if (unlikely(++slab->in_use == pool->per_slab))
+        link_remove(&slab->link);
+    pool->arena->bytes_in_use += pool->size;
+    return object;
+}
+
+static inline void pool_free(struct pool *pool, void *object)
+{
+    struct arena *arena = pool->arena;
+    struct slab *slab = &arena->slabs[(size_t)((uint8_t *)object - arena->base) / SLAB_SIZE];
+
+    *(void **)object = slab->free_objects;
+    slab->free_objects = object;
+    ASAN_POISON_MEMORY_REGION(object, pool->size);
+    arena->bytes_in_use -= pool->size;
+    list_append_once(&pool->slabs, &slab->link);
+    /* A pool keeps its last slab, or one object coming and going would cut a slab each time. */
+    if (--slab->in_use == 0 && unlikely(slab->link.next != slab->link.previous))
+        pool_retire(pool, slab);
+}

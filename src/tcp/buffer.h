@@ -1,0 +1,80 @@
+/* SPDX-License-Identifier: MIT */
+/* Byte queues made of chunks. An empty one holds no memory, and no chunk in one is empty. */
+#pragma once
+
+#include "tcp/arena.h"
+
+/* Chunks are 256 bytes to 64 KiB, in powers of two, header included. */
+enum {
+    CHUNK_MIN_BITS = 8,
+    CHUNK_CLASSES = 9
+};
+
+struct chunk {
+    struct chunk *next;
+    uint32_t seq; /* of data[start], while it waits for reassembly */
+    uint16_t start;
+    uint16_t end;
+    uint16_t capacity;
+    uint8_t size_class;
+    uint8_t data[] __attribute__((aligned(8)));
+};
+
+struct chunk_pools {
+    struct pool by_class[CHUNK_CLASSES];
+};
+
+struct buffer {
+    struct chunk *head;
+    struct chunk *tail;
+    uint32_t length;
+};
+
+/* A byte in a buffer. It stays valid until that byte is discarded. */
+struct position {
+    struct chunk *chunk;
+    uint32_t offset;
+};
+
+void chunk_pools_init(struct chunk_pools *pools, struct arena *arena);
+
+/* An empty chunk that holds `wanted` bytes if it can; NULL when memory has run out. */
+struct chunk *chunk_allocate(struct chunk_pools *pools, uint32_t wanted);
+
+static inline void chunk_free(struct chunk_pools *pools, struct chunk *chunk)
+{
+    pool_free(&pools->by_class[chunk->size_class], chunk);
+}
+
+static inline uint32_t chunk_length(const struct chunk *chunk)
+{
+    return (uint32_t)(chunk->end - chunk->start);
+}
+
+static inline uint32_t chunk_room(const struct chunk *chunk)
+{
+    return (uint32_t)(chunk->capacity - chunk->end);
+}
+
+/* Appends up to *length bytes, at least one, for the caller to fill in at once; or gives NULL. */
+uint8_t *buffer_extend(struct buffer *buffer, struct chunk_pools *pools, uint32_t *length);
+
+/* Appends a chunk's bytes, at least one, and takes the chunk over. It cannot fail. */
+void buffer_adopt(struct buffer *buffer, struct chunk_pools *pools, struct chunk *chunk);
+
+/* Drops bytes from the front. */
+void buffer_discard(struct buffer *buffer, struct chunk_pools *pools, uint32_t length);
+
+static inline struct position buffer_front(const struct buffer *buffer)
+{
+    return (struct position){buffer->head, buffer->head ? buffer->head->start : 0};
+}
+
+/* The first of the last `length` bytes, which the latest extend or adopt added. */
+static inline struct position buffer_last(const struct buffer *buffer, uint32_t length)
+{
+    return (struct position){buffer->tail, buffer->tail->end - length};
+}
+
+/* Copies bytes out, unless `to` is NULL, and returns the position after them, if there is one. */
+struct position position_read(struct position from, uint8_t *to, uint32_t length);

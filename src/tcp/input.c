@@ -1,0 +1,196 @@
+/* SPDX-License-Identifier: MIT */
+/* A segment arrives for a synchronised connection: the steps of RFC 9293 §3.10.7.4. */
+#include "tcp/connection.h"
+
+#include <errno.h>
+
+enum {
+    CHALLENGE_INTERVAL_MS = 500,
+    PAWS_IDLE_SECONDS = 24 * 24 * 3600, /* RFC 7323 §5.5 */
+};
+
+/* RFC 5961 §7: throttled, per connection so that it reveals nothing about the others. */
+static void challenge(struct tcp_stack *stack, struct tcp_connection *c)
+{
+    if (stack->now_ms - c->last_challenge_ms < CHALLENGE_INTERVAL_MS)
+        return;
+    c->last_challenge_ms = stack->now_ms;
+    stack->counters.challenge_acks++;
+    connection_ack_now(stack, c);
+}
+
+/* Retransmissions and probes are always answered; anything else could be part of an ACK loop. */
+static void answer_unacceptable(struct tcp_stack *stack, struct tcp_connection *c,
+                                const struct segment *segment)
+{
+    bool is_probe = segment->header.seq + 1 == c->rcv_nxt;
+    if (is_probe || segment->length > 0 || segment->header.flags & SEGMENT_FIN)
+        connection_ack_now(stack, c);
+    else
+        challenge(stack, c);
+}
+
+/* RFC 7323 §5.3, R1 */
+static bool has_old_timestamp(const struct tcp_stack *stack, const struct tcp_connection *c,
+                              const struct segment_header *header)
+{
+    return c->timestamps && header->options & OPTION_TIMESTAMPS &&
+           unlikely(seq_before(header->ts_value, c->ts_recent)) &&
+           stack->now / SECONDS(1) - c->ts_recent_seconds < PAWS_IDLE_SECONDS;
+}
+
+/* RFC 7323 §4.3, rule 2 */
+static void record_timestamp(const struct tcp_stack *stack, struct tcp_connection *c,
+                             const struct segment_header *header)
+{
+    if (header->options & OPTION_TIMESTAMPS && header->ts_value != c->ts_recent &&
+        !seq_after(header->seq, c->rcv_acked)) {
+        c->ts_recent = header->ts_value;
+        c->ts_recent_seconds = (uint32_t)(stack->now / SECONDS(1));
+    }
+}
+
+/* Step 1. Both edges count, so that ACKs still get through a closed window (MUST-66). */
+static bool touches_window(const struct tcp_connection *c, const struct segment *segment)
+{
+    uint32_t span = segment_span(segment);
+    return seq_between(segment->header.seq, c->rcv_nxt - span, c->rcv_edge);
+}
+
+/* Step 2, with RFC 5961 §3.2. */
+static void take_reset(struct tcp_stack *stack, struct tcp_connection *c, uint32_t seq)
+{
+    /* A peer that has forgotten the connection repeats our last ACK, which may lag. */
+    if (seq == c->rcv_nxt || seq == c->rcv_acked) {
+        stack->counters.connections_reset++;
+        connection_end(stack, c, connection_is_opening(c) ? ECONNREFUSED : ECONNRESET);
+        return;
+    }
+    stack->counters.drop_out_of_window++;
+    if (seq_between(seq, c->rcv_nxt, c->rcv_edge))
+        challenge(stack, c);
+}
+
+/* Step 5 in SYN-RECEIVED, which a full connection is in only after a simultaneous open. */
+static bool finish_simultaneous_open(struct tcp_stack *stack, struct tcp_connection *c,
+                                     const struct segment *segment)
+{
+    if (segment->header.ack != c->snd_nxt) {
+        stack->counters.drop_bad_ack++;
+        reply_with_reset(stack, segment);
+        return false;
+    }
+    connection_establish(stack, c, 0, c->unanswered > 0);
+    connection_ack_now(stack, c);
+    return true;
+}
+
+/* Step 4, with RFC 5961 §4.2. */
+static void take_syn(struct tcp_stack *stack, struct tcp_connection *c,
+                     const struct segment *segment)
+{
+    const struct segment_header *header = &segment->header;
+    if (connection_is_opening(c) && header->flags & SEGMENT_ACK && header->seq + 1 == c->rcv_nxt) {
+        finish_simultaneous_open(stack, c, segment);
+        return;
+    }
+    stack->counters.drop_bad_flags++;
+    challenge(stack, c);
+}
+
+/* Steps 1 to 4, and the checks of step 5. */
+static bool is_acceptable(struct tcp_stack *stack, struct tcp_connection *c,
+                          const struct segment *segment)
+{
+    const struct segment_header *header = &segment->header;
+
+    if (unlikely((header->flags & (SEGMENT_RST | SEGMENT_SYN | SEGMENT_ACK)) != SEGMENT_ACK)) {
+        if (header->flags & SEGMENT_RST)
+            take_reset(stack, c, header->seq);
+        else if (header->flags & SEGMENT_SYN)
+            take_syn(stack, c, segment);
+        else
+            stack->counters.drop_bad_flags++;
+        return false;
+    }
+    if (unlikely(has_old_timestamp(stack, c, header))) {
+        stack->counters.drop_old_timestamp++;
+        answer_unacceptable(stack, c, segment);
+        return false;
+    }
+    if (unlikely(!touches_window(c, segment))) {
+        stack->counters.drop_out_of_window++;
+        answer_unacceptable(stack, c, segment);
+        return false;
+    }
+    if (unlikely(connection_is_opening(c)))
+        return finish_simultaneous_open(stack, c, segment);
+    /* RFC 5961 §5.2 */
+    if (unlikely(!seq_between(header->ack, c->snd_una - c->max_snd_wnd, c->snd_nxt))) {
+        stack->counters.drop_bad_ack++;
+        challenge(stack, c);
+        return false;
+    }
+    return true;
+}
+
+/* Step 5, once our FIN is acknowledged. False if the connection is over. */
+static bool leave_fin_state(struct tcp_stack *stack, struct tcp_connection *c)
+{
+    if (c->entry.state == TCP_STATE_FIN_WAIT_1) {
+        c->entry.state = TCP_STATE_FIN_WAIT_2;
+        return true;
+    }
+    if (c->entry.state == TCP_STATE_CLOSING)
+        time_wait_enter(stack, c);
+    else
+        connection_end(stack, c, 0);
+    return false;
+}
+
+/* Step 8 */
+static void take_fin(struct tcp_stack *stack, struct tcp_connection *c)
+{
+    c->rcv_nxt++;
+    if (seq_after(c->rcv_nxt, c->rcv_edge))
+        c->rcv_edge = c->rcv_nxt;
+    c->read_closed = true;
+    reassembly_clear(&c->reassembly, &stack->chunks);
+    c->acks_owed = 0;
+    connection_ack_now(stack, c);
+    connection_notify(stack, c);
+
+    if (c->entry.state == TCP_STATE_ESTABLISHED)
+        c->entry.state = TCP_STATE_CLOSE_WAIT;
+    else if (c->entry.state == TCP_STATE_FIN_WAIT_1)
+        c->entry.state = c->fin_due ? TCP_STATE_LAST_ACK : TCP_STATE_CLOSING;
+    else
+        time_wait_enter(stack, c);
+}
+
+void connection_input(struct tcp_stack *stack, struct tcp_connection *c,
+                      const struct segment *segment)
+{
+    if (!is_acceptable(stack, c, segment))
+        return;
+    record_timestamp(stack, c, &segment->header);
+    if (acknowledge_input(stack, c, segment) && !leave_fin_state(stack, c))
+        return;
+    if (segment_span(segment) == 0)
+        return;
+
+    if (unlikely(c->read_closed)) {
+        stack->counters.drop_duplicate++;
+        connection_ack_now(stack, c);
+        return;
+    }
+    /* RFC 9293 §3.6.1 (SHLD-3): nobody will read this. */
+    if (unlikely(c->holder == HELD_BY_NOBODY) && segment->length > 0 &&
+        seq_after(segment->header.seq + segment->length, c->rcv_nxt)) {
+        connection_reset(stack, c, ECONNABORTED);
+        return;
+    }
+    receive_text(stack, c, segment);
+    if (c->fin_seen && c->fin_seq == c->rcv_nxt)
+        take_fin(stack, c);
+}

@@ -1,0 +1,85 @@
+/* SPDX-License-Identifier: MIT */
+/* Listeners and their accept queues. */
+#include "tcp/connection.h"
+
+#include <errno.h>
+
+struct tcp_listener *tcp_listen(struct tcp_stack *stack, const struct ip_address *address,
+                                uint16_t port, uint32_t backlog, uint32_t token)
+{
+    struct tcp_listener *listener = pool_allocate(&stack->listener_pool);
+    if (!listener)
+        return NULL;
+    *listener = (struct tcp_listener){
+        .event.token = token,
+        .address = *address,
+        .port = port,
+        .backlog = backlog,
+    };
+    list_init(&listener->accept_queue);
+    list_append(&stack->listeners, &listener->link);
+    return listener;
+}
+
+struct tcp_listener *listener_find(const struct tcp_stack *stack, const struct flow *flow)
+{
+    for (struct link *at = stack->listeners.next; at != &stack->listeners; at = at->next) {
+        struct tcp_listener *listener = container_of(at, struct tcp_listener, link);
+        if (listener->port == flow->local_port && ip_covers(&listener->address, &flow->local))
+            return listener;
+    }
+    return NULL;
+}
+
+void listener_enqueue(struct tcp_stack *stack, struct tcp_connection *connection)
+{
+    struct tcp_listener *listener = connection->listener;
+    connection->holder = HELD_BY_ACCEPT_QUEUE;
+    list_append(&listener->accept_queue, &connection->event.link);
+    listener->queued++;
+    stack->counters.connections_accepted++;
+    stack_notify(stack, &listener->event);
+}
+
+bool tcp_can_accept(const struct tcp_listener *listener)
+{
+    return listener->queued > 0;
+}
+
+struct tcp_connection *tcp_accept(struct tcp_listener *listener, uint32_t token)
+{
+    struct link *first = list_pop(&listener->accept_queue);
+    if (!first)
+        return NULL;
+    struct tcp_connection *connection = container_of(first, struct tcp_connection, event.link);
+    listener->queued--;
+    connection->holder = HELD_BY_APPLICATION;
+    connection->event.token = token;
+    return connection;
+}
+
+void listener_drop_offspring(struct tcp_stack *stack, struct tcp_listener *listener)
+{
+    if (--listener->offspring == 0 && listener->stopped)
+        stack_notify(stack, &listener->event);
+}
+
+void tcp_stop_listening(struct tcp_stack *stack, struct tcp_listener *listener)
+{
+    link_remove(&listener->link);
+    listener->stopped = true;
+    while (listener->queued > 0) {
+        struct link *first = listener->accept_queue.next;
+        connection_reset(stack, container_of(first, struct tcp_connection, event.link),
+                         ECONNABORTED);
+    }
+}
+
+bool tcp_release_listener(struct tcp_stack *stack, struct tcp_listener *listener)
+{
+    if (listener->offspring > 0)
+        return false;
+    link_remove(&listener->event.link);
+    pool_free(&stack->listener_pool, listener);
+    return true;
+}

@@ -1,0 +1,185 @@
+/* SPDX-License-Identifier: MIT */
+/* The receiving half: taking text in, handing it to the application, and what we acknowledge. */
+#include "tcp/connection.h"
+
+#include <errno.h>
+
+enum {
+    ACK_DELAY = MILLISECONDS(40), /* RFC 9293 §3.8.6.3 (MUST-40): under 0.5 s */
+    /* After a loss the sender's window is small, and would wait out every delayed ACK. */
+    QUICK_ACKS_AFTER_LOSS = 16,
+};
+
+static uint32_t offered_window(const struct tcp_connection *c)
+{
+    return c->rcv_edge - c->rcv_nxt;
+}
+
+/* RFC 9293 §3.8.6.2.2: the edge moves only by a useful amount, and never back. */
+static uint32_t window_to_offer(const struct tcp_connection *c)
+{
+    uint32_t room = c->receive_limit - min_u32(c->receive_limit, c->received.length);
+    room = min_u32(room >> c->rcv_scale, UINT16_MAX) << c->rcv_scale;
+    uint32_t offered = offered_window(c);
+    return room >= offered + min_u32(c->receive_limit / 2, c->mss) ? room : offered;
+}
+
+struct segment_header receive_acknowledge(const struct tcp_stack *stack, struct tcp_connection *c)
+{
+    /* An ACK whose window has changed does not count as a duplicate (RFC 5681 §2). */
+    if (likely(!c->reassembly.head) || c->rcv_acked != c->rcv_nxt)
+        c->rcv_edge = c->rcv_nxt + window_to_offer(c);
+    c->rcv_acked = c->rcv_nxt;
+    c->deadlines[TIMER_ACK] = 0;
+    c->acks_owed -= c->acks_owed > 0;
+
+    return (struct segment_header){
+        .flags = SEGMENT_ACK,
+        .seq = connection_acceptable_seq(c),
+        .ack = c->rcv_nxt,
+        /* RFC 7323 §2.4: rounding may hide the last bytes, which we still accept. */
+        .window = (uint16_t)(offered_window(c) >> c->rcv_scale),
+        .options = c->timestamps ? OPTION_TIMESTAMPS : 0,
+        .ts_value = stack->now_ms + c->ts_offset,
+        .ts_echo = c->ts_recent,
+    };
+}
+
+void receive_room_grew(struct tcp_stack *stack, struct tcp_connection *c)
+{
+    uint32_t offered = offered_window(c);
+    if (offered > c->receive_limit / 2 || c->read_closed || c->entry.state < TCP_STATE_ESTABLISHED)
+        return;
+    if (window_to_offer(c) > 2 * offered)
+        connection_ack_now(stack, c);
+}
+
+/* RFC 5681 §4.2: one duplicate ACK for each segment, though they leave in one batch. */
+static void owe_duplicate_ack(struct tcp_stack *stack, struct tcp_connection *c)
+{
+    if (c->acks_owed == 0 && c->rcv_acked != c->rcv_nxt)
+        c->acks_owed = 1;
+    c->acks_owed += c->acks_owed < UINT8_MAX;
+    c->quick_acks = QUICK_ACKS_AFTER_LOSS;
+    connection_wants_output(stack, c);
+}
+
+/* RFC 9293 §3.8.6.3: at least every second full-sized segment. */
+static void owe_ack(struct tcp_stack *stack, struct tcp_connection *c, uint32_t length)
+{
+    c->receive_mss = (uint16_t)max_u32(c->receive_mss, min_u32(length, c->mss));
+    if (unlikely(c->quick_acks > 0)) {
+        c->quick_acks--;
+        connection_ack_now(stack, c);
+    } else if (c->rcv_nxt - c->rcv_acked > c->receive_mss || offered_window(c) < c->receive_mss) {
+        connection_ack_now(stack, c);
+    } else if (!c->deadlines[TIMER_ACK]) {
+        connection_set_timer(stack, c, TIMER_ACK, ACK_DELAY);
+    }
+}
+
+static void take_in_order(struct tcp_stack *stack, struct tcp_connection *c,
+                          const struct segment *segment, uint32_t end)
+{
+    uint32_t start = c->rcv_nxt;
+    while (c->rcv_nxt != end) {
+        uint32_t part = end - c->rcv_nxt;
+        uint8_t *room = buffer_extend(&c->received, &stack->chunks, &part);
+        if (unlikely(!room)) {
+            stack->counters.drop_no_memory++;
+            break;
+        }
+        segment_copy_payload(segment, c->rcv_nxt - segment->header.seq, room, part);
+        c->rcv_nxt += part;
+    }
+    if (unlikely(c->reassembly.head)) {
+        c->rcv_nxt = reassembly_drain(&c->reassembly, &stack->chunks, &c->received, c->rcv_nxt);
+        /* RFC 5681 §4.2: filling a hole is acknowledged at once. */
+        c->acks_owed = 0;
+        connection_ack_now(stack, c);
+    }
+    stack->counters.bytes_received += c->rcv_nxt - start;
+    owe_ack(stack, c, segment->length);
+    connection_notify(stack, c);
+}
+
+static void take_out_of_order(struct tcp_stack *stack, struct tcp_connection *c,
+                              const struct segment *segment, uint32_t end)
+{
+    stack->counters.out_of_order_segments++;
+    /* Chunks come in powers of two, so a full window can take twice its size. */
+    if (!reassembly_insert(&c->reassembly, &stack->chunks, segment, segment->header.seq, end,
+                           2 * max_u32(c->receive_limit, offered_window(c))))
+        stack->counters.drop_reassembly_limit++;
+    owe_duplicate_ack(stack, c);
+}
+
+/* RFC 9293 §3.10.7.4, step 7. It notes a FIN, for the caller to act on. */
+void receive_text(struct tcp_stack *stack, struct tcp_connection *c, const struct segment *segment)
+{
+    uint32_t end = segment->header.seq + segment->length;
+    uint32_t limit = unlikely(c->fin_seen) ? c->fin_seq : c->rcv_edge;
+
+    if (unlikely(seq_after(end, limit))) {
+        stack->counters.drop_out_of_window++;
+        connection_ack_now(stack, c);
+        end = limit;
+    } else if (segment->header.flags & SEGMENT_FIN && !seq_before(end, c->rcv_nxt)) {
+        c->fin_seen = true;
+        c->fin_seq = end;
+    }
+
+    if (unlikely(seq_after(segment->header.seq, c->rcv_nxt))) {
+        take_out_of_order(stack, c, segment, end);
+    } else if (likely(seq_after(end, c->rcv_nxt))) {
+        take_in_order(stack, c, segment, end);
+    } else if (segment->length > 0) {
+        stack->counters.drop_duplicate++;
+        c->quick_acks = QUICK_ACKS_AFTER_LOSS;
+        connection_ack_now(stack, c);
+    }
+}
+
+bool tcp_is_readable(const struct tcp_connection *c)
+{
+    return c->received.length > 0 || c->read_closed || c->error;
+}
+
+int32_t tcp_peek(const struct tcp_connection *c, const uint8_t **data)
+{
+    const struct chunk *head = c->received.head;
+    if (likely(head)) {
+        *data = head->data + head->start;
+        return (int32_t)chunk_length(head);
+    }
+    if (c->read_closed)
+        return 0;
+    return c->error ? -c->error : -EAGAIN;
+}
+
+int tcp_consume(struct tcp_stack *stack, struct tcp_connection *c, uint32_t size)
+{
+    if (size > c->received.length)
+        return -EINVAL;
+    buffer_discard(&c->received, &stack->chunks, size);
+    receive_room_grew(stack, c);
+    return 0;
+}
+
+int32_t tcp_receive(struct tcp_stack *stack, struct tcp_connection *c, uint8_t *data, uint32_t size)
+{
+    const uint8_t *first;
+    int32_t available = tcp_peek(c, &first);
+    if (available <= 0)
+        return available;
+    size = min_u32(size, c->received.length);
+    position_read(buffer_front(&c->received), data, size);
+    tcp_consume(stack, c, size);
+    return (int32_t)size;
+}
+
+void tcp_set_receive_limit(struct tcp_stack *stack, struct tcp_connection *c, uint32_t bytes)
+{
+    c->receive_limit = bytes;
+    receive_room_grew(stack, c);
+}

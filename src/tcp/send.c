@@ -1,0 +1,118 @@
+/* SPDX-License-Identifier: MIT */
+/* The sending half, as the application sees it: queueing bytes, and room for more. */
+#include "tcp/connection.h"
+
+#include <errno.h>
+
+enum {
+    INITIAL_SEND_BUFFER = 64 * 1024
+};
+
+/* One window in flight and one ready to follow, so a slow peer ties up little. */
+static uint32_t send_capacity(const struct tcp_connection *c)
+{
+    return min_u32(c->send_limit, max_u32(INITIAL_SEND_BUFFER, 2 * c->congestion.window));
+}
+
+/* A third must be free, or every ACK would wake the application for a few bytes. */
+bool tcp_is_writable(const struct tcp_connection *c)
+{
+    if (unlikely(c->write_closed))
+        return true;
+    uint32_t capacity = send_capacity(c);
+    return c->sending.length <= capacity - capacity / 3 && !connection_is_opening(c) &&
+           !c->deadlines[TIMER_MEMORY];
+}
+
+void send_room_grew(struct tcp_stack *stack, struct tcp_connection *c)
+{
+    if (c->sending.length == 0 && !c->fin_due && unlikely(c->deadlines[TIMER_MEMORY]))
+        c->deadlines[TIMER_MEMORY] = 0;
+    bool writable = tcp_is_writable(c);
+    if (c->wants_room && writable)
+        connection_notify(stack, c);
+    c->wants_room = !writable;
+}
+
+/* How many of `size` bytes may be queued, or why none may. */
+static int32_t room_for(struct tcp_connection *c, uint32_t size)
+{
+    if (unlikely(c->write_closed))
+        return c->error ? -c->error : -EPIPE;
+    if (unlikely(c->reserved))
+        return -EBUSY;
+    uint32_t capacity = send_capacity(c);
+    if (unlikely(c->sending.length >= capacity) && size > 0) {
+        c->wants_room = true;
+        return -EAGAIN;
+    }
+    return (int32_t)min_u32(size, capacity - c->sending.length);
+}
+
+static void note_queued(struct tcp_stack *stack, struct tcp_connection *c, uint32_t length)
+{
+    if (c->unsent == 0)
+        c->next_unsent = buffer_last(&c->sending, length);
+    c->unsent += length;
+    c->wants_room |= !tcp_is_writable(c);
+    connection_wants_output(stack, c);
+}
+
+int32_t tcp_send(struct tcp_stack *stack, struct tcp_connection *c, const uint8_t *data,
+                 uint32_t size)
+{
+    int32_t allowed = room_for(c, size);
+    int32_t queued = 0;
+
+    while (queued < allowed) {
+        uint32_t part = (uint32_t)(allowed - queued);
+        uint8_t *room = buffer_extend(&c->sending, &stack->chunks, &part);
+        if (unlikely(!room)) {
+            connection_wait_for_memory(stack, c);
+            return queued > 0 ? queued : -EAGAIN;
+        }
+        memcpy(room, data + queued, part);
+        note_queued(stack, c, part);
+        queued += (int32_t)part;
+    }
+    return allowed;
+}
+
+/* The chunk stays out of the buffer until the commit, so nothing that arrives can free it. */
+int32_t tcp_reserve(struct tcp_stack *stack, struct tcp_connection *c, uint8_t **data,
+                    uint32_t size)
+{
+    int32_t allowed = size > 0 ? room_for(c, size) : -EINVAL;
+    if (allowed < 0)
+        return allowed;
+    c->reserved = chunk_allocate(&stack->chunks, (uint32_t)allowed);
+    if (!c->reserved) {
+        connection_wait_for_memory(stack, c);
+        return -EAGAIN;
+    }
+    c->reserved->end = (uint16_t)min_u32((uint32_t)allowed, c->reserved->capacity);
+    *data = c->reserved->data;
+    return c->reserved->end;
+}
+
+int tcp_commit(struct tcp_stack *stack, struct tcp_connection *c, uint32_t size)
+{
+    struct chunk *chunk = c->reserved;
+    if (!chunk || size > chunk->end)
+        return -EINVAL;
+    c->reserved = NULL;
+    if (size == 0 || c->error) {
+        chunk_free(&stack->chunks, chunk);
+        return -c->error;
+    }
+    chunk->end = (uint16_t)size;
+    buffer_adopt(&c->sending, &stack->chunks, chunk);
+    note_queued(stack, c, size);
+    return 0;
+}
+
+void tcp_set_send_limit(struct tcp_stack *stack, struct tcp_connection *c, uint32_t bytes)
+{
+    c->send_limit = bytes;
+    send_room_grew(stack, c);
+}

@@ -1,0 +1,182 @@
+/* SPDX-License-Identifier: MIT */
+/* The stack as a whole: set-up, and passing segments and timers to the entries that they are for.
+ */
+#include "tcp/connection.h"
+
+/* RFC 6528 §3 has the clock step every 4 µs, which today's connections outrun. */
+enum {
+    SEQUENCE_STEPS_PER_MICROSECOND = 16
+};
+
+struct tcp_stack *tcp_create(struct arena *arena, const struct tcp_config *config, uint64_t now)
+{
+    struct tcp_stack *stack = arena_reserve(arena, sizeof(*stack));
+    uint32_t max_buckets = (uint32_t)min_u64(arena_capacity(arena) / 512, 1U << 28);
+    if (!stack || !table_init(&stack->table, arena, max_buckets))
+        return NULL;
+
+    stack->config = *config;
+    list_init(&stack->output);
+    list_init(&stack->replies);
+    list_init(&stack->events);
+    list_init(&stack->listeners);
+    chunk_pools_init(&stack->chunks, arena);
+    pool_init(&stack->connection_pool, arena, sizeof(struct tcp_connection), POOL_CONNECTIONS);
+    pool_init(&stack->half_open_pool, arena, sizeof(struct half_open), POOL_CONNECTIONS);
+    pool_init(&stack->time_wait_pool, arena, sizeof(struct time_wait), POOL_CONNECTIONS);
+    pool_init(&stack->listener_pool, arena, sizeof(struct tcp_listener), POOL_CONNECTIONS);
+    pool_init(&stack->flight_pool, arena, sizeof(struct sent_segment), POOL_ESSENTIAL);
+    pool_init(&stack->reply_pool, arena, sizeof(struct reply), POOL_ESSENTIAL);
+    /* Taken now, and kept, so that there is room for these however full the arena gets. */
+    if (!pool_grow(&stack->flight_pool) || !pool_grow(&stack->reply_pool))
+        return NULL;
+    wheel_init(&stack->wheel, now);
+    tcp_set_mtu(stack, config->mtu);
+    tcp_advance(stack, now);
+    return stack;
+}
+
+const struct tcp_counters *tcp_counters(const struct tcp_stack *stack)
+{
+    return &stack->counters;
+}
+
+void stack_add_entry(struct tcp_stack *stack, struct tcp_entry *entry, const struct flow *flow,
+                     enum tcp_state state)
+{
+    *entry = (struct tcp_entry){
+        .hash = flow_hash(&stack->config.table_key, flow),
+        .flow = *flow,
+        .state = state,
+    };
+    table_insert(&stack->table, entry);
+}
+
+void stack_remove_entry(struct tcp_stack *stack, struct tcp_entry *entry)
+{
+    table_remove(&stack->table, entry);
+    wheel_cancel(&stack->wheel, &entry->timer);
+    entry->state = TCP_STATE_CLOSED;
+}
+
+struct tcp_entry *stack_find_entry(const struct tcp_stack *stack, const struct flow *flow)
+{
+    return table_find(&stack->table, flow_hash(&stack->config.table_key, flow), flow);
+}
+
+/* RFC 6528 §3 for the sequence number; RFC 7323 §7.1 for an offset that hides our clock. */
+struct handshake stack_start_handshake(const struct tcp_stack *stack, const struct flow *flow,
+                                       const struct time_wait *previous)
+{
+    uint64_t secret = siphash(&stack->config.sequence_key, flow, sizeof(*flow));
+    struct handshake handshake = {
+        .iss = (uint32_t)(secret + stack->now * SEQUENCE_STEPS_PER_MICROSECOND),
+        .ts_offset = (uint32_t)(secret >> 32),
+    };
+    /* RFC 9293 §3.6.1: above all that the last incarnation used. */
+    if (previous && !seq_after(handshake.iss, previous->snd_nxt))
+        handshake.iss = previous->snd_nxt + 1 + (handshake.iss & UINT16_MAX);
+    return handshake;
+}
+
+bool tcp_parse(struct tcp_stack *stack, struct segment *segment, const struct piece *pieces,
+               unsigned count)
+{
+    struct tcp_counters *counters = &stack->counters;
+    switch (segment_parse(segment, pieces, count, stack->config.trust_unfinished_checksums)) {
+    case PARSE_UNFINISHED_CHECKSUM:
+        counters->unfinished_checksums++;
+        __attribute__((fallthrough));
+    case PARSE_OK:
+        counters->segments_received++;
+        return true;
+    case PARSE_TRUNCATED:
+        counters->drop_truncated++;
+        break;
+    case PARSE_NOT_TCP:
+        counters->drop_not_tcp++;
+        break;
+    case PARSE_BAD_IP_HEADER:
+        counters->drop_bad_ip_header++;
+        break;
+    case PARSE_BAD_ADDRESS:
+        counters->drop_bad_address++;
+        break;
+    case PARSE_BAD_TCP_HEADER:
+        counters->drop_bad_tcp_header++;
+        break;
+    case PARSE_BAD_CHECKSUM:
+        counters->drop_bad_checksum++;
+        break;
+    }
+    return false;
+}
+
+bool tcp_input_known(struct tcp_stack *stack, const struct segment *segment)
+{
+    struct tcp_entry *entry = stack_find_entry(stack, &segment->flow);
+    if (!entry)
+        return false;
+
+    if (entry->state == TCP_STATE_HALF_OPEN)
+        half_open_input(stack, container_of(entry, struct half_open, entry), segment);
+    else if (entry->state == TCP_STATE_TIME_WAIT)
+        time_wait_input(stack, container_of(entry, struct time_wait, entry), segment);
+    else if (entry->state == TCP_STATE_SYN_SENT)
+        syn_sent_input(stack, container_of(entry, struct tcp_connection, entry), segment);
+    else
+        connection_input(stack, container_of(entry, struct tcp_connection, entry), segment);
+    return true;
+}
+
+/* RFC 9293 §3.10.7.1 (CLOSED) and §3.10.7.2 (LISTEN). */
+void tcp_input_unknown(struct tcp_stack *stack, const struct segment *segment)
+{
+    struct tcp_listener *listener = listener_find(stack, &segment->flow);
+    uint8_t flags = segment->header.flags;
+
+    if (!listener || flags & (SEGMENT_RST | SEGMENT_ACK)) {
+        stack->counters.drop_no_connection++;
+        reply_with_reset(stack, segment);
+    } else if ((flags & (SEGMENT_SYN | SEGMENT_FIN)) != SEGMENT_SYN) {
+        stack->counters.drop_bad_flags++;
+    } else {
+        struct handshake handshake = stack_start_handshake(stack, &segment->flow, NULL);
+        half_open_start(stack, listener, segment, &handshake);
+    }
+}
+
+void tcp_advance(struct tcp_stack *stack, uint64_t now)
+{
+    stack->now = now;
+    stack->now_ms = (uint32_t)(now / 1000);
+
+    struct timer *timer;
+    while ((timer = wheel_pop(&stack->wheel, now))) {
+        struct tcp_entry *entry = container_of(timer, struct tcp_entry, timer);
+        if (entry->state == TCP_STATE_HALF_OPEN)
+            half_open_timeout(stack, container_of(entry, struct half_open, entry));
+        else if (entry->state == TCP_STATE_TIME_WAIT)
+            time_wait_end(stack, container_of(entry, struct time_wait, entry));
+        else
+            connection_timeout(stack, container_of(entry, struct tcp_connection, entry));
+    }
+}
+
+uint64_t tcp_deadline(const struct tcp_stack *stack)
+{
+    return wheel_next(&stack->wheel);
+}
+
+bool tcp_next_event(struct tcp_stack *stack, uint32_t *token)
+{
+    struct link *link = list_pop(&stack->events);
+    if (link)
+        *token = container_of(link, struct tcp_event, link)->token;
+    return link != NULL;
+}
+
+bool tcp_has_events(const struct tcp_stack *stack)
+{
+    return !list_is_empty(&stack->events);
+}

@@ -1,0 +1,39 @@
+/* SPDX-License-Identifier: MIT */
+/* A segment arrives in SYN-SENT (RFC 9293 §3.10.7.3). Data on a SYN is left to be sent again. */
+#include "tcp/connection.h"
+
+#include <errno.h>
+
+void syn_sent_input(struct tcp_stack *stack, struct tcp_connection *c,
+                    const struct segment *segment)
+{
+    const struct segment_header *header = &segment->header;
+    bool has_ack = header->flags & SEGMENT_ACK;
+
+    if (has_ack && header->ack != c->snd_nxt) {
+        stack->counters.drop_bad_ack++;
+        reply_with_reset(stack, segment);
+        return;
+    }
+    if (has_ack && header->flags & SEGMENT_RST) {
+        stack->counters.connections_refused++;
+        connection_end(stack, c, ECONNREFUSED);
+        return;
+    }
+    if ((header->flags & (SEGMENT_SYN | SEGMENT_RST)) != SEGMENT_SYN) {
+        stack->counters.drop_bad_flags++;
+        return;
+    }
+
+    connection_take_syn(stack, c, header);
+    if (has_ack) {
+        bool timed_out = c->unanswered > 0;
+        uint64_t sent_at = c->deadlines[TIMER_RETRANSMIT] - c->rtt.timeout;
+        connection_establish(stack, c, timed_out ? 0 : max_u32(stack->now - sent_at, 1), timed_out);
+        connection_ack_now(stack, c);
+    } else { /* RFC 9293 §3.5 (MUST-10): simultaneous open */
+        c->entry.state = TCP_STATE_SYN_RECEIVED;
+        c->syn_due = true;
+        connection_wants_output(stack, c);
+    }
+}

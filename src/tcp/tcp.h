@@ -1,0 +1,146 @@
+/* SPDX-License-Identifier: MIT */
+/*
+ * The TCP core. It is given frames and the time, and hands back frames, events and its next
+ * deadline. It makes no system call and keeps no global. Times are microseconds on any clock that
+ * never goes back. Errors are negative errno values.
+ */
+#pragma once
+
+#include "tcp/arena.h"
+#include "tcp/counters.h"
+#include "tcp/wheel.h"
+#include "wire/hash.h"
+#include "wire/segment.h"
+
+/* RFC 9293 §3.3.2. LISTEN is a tcp_listener. */
+enum tcp_state {
+    TCP_STATE_CLOSED,
+    TCP_STATE_HALF_OPEN, /* SYN-RECEIVED after a passive open, in a small entry */
+    TCP_STATE_SYN_SENT,
+    TCP_STATE_SYN_RECEIVED, /* after a simultaneous open */
+    TCP_STATE_ESTABLISHED,
+    TCP_STATE_FIN_WAIT_1,
+    TCP_STATE_FIN_WAIT_2,
+    TCP_STATE_CLOSE_WAIT,
+    TCP_STATE_CLOSING,
+    TCP_STATE_LAST_ACK,
+    TCP_STATE_TIME_WAIT, /* in a small entry */
+};
+
+enum {
+    TCP_MIN_MTU = 576,
+    TCP_MIN_BUFFER = 4 * 1024,
+    TCP_DEFAULT_RECEIVE_BUFFER = 256 * 1024,
+    TCP_MAX_RECEIVE_BUFFER = 8 * 1024 * 1024,
+    TCP_DEFAULT_SEND_BUFFER = 4 * 1024 * 1024,
+    TCP_MAX_SEND_BUFFER = 1024 * 1024 * 1024,
+};
+
+struct tcp_config {
+    struct siphash_key sequence_key;
+    struct flow_hash_key table_key;
+    uint32_t mtu; /* frames for tcp_output must hold this and an Ethernet header */
+    uint32_t max_half_open;
+    uint32_t max_time_wait;
+    bool trust_unfinished_checksums;
+};
+
+struct tcp_stack;
+struct tcp_listener;
+struct tcp_connection;
+
+/* Lives in the arena, and goes with it. NULL if that is too small. */
+struct tcp_stack *tcp_create(struct arena *arena, const struct tcp_config *config, uint64_t now);
+void tcp_set_mtu(struct tcp_stack *stack, uint32_t mtu);
+const struct tcp_counters *tcp_counters(const struct tcp_stack *stack);
+
+/* Sets the time, and runs the timers that are due. */
+void tcp_advance(struct tcp_stack *stack, uint64_t now);
+/* When tcp_advance is next needed, or NEVER. */
+uint64_t tcp_deadline(const struct tcp_stack *stack);
+
+/* Validates a frame. A bad one is counted. */
+bool tcp_parse(struct tcp_stack *stack, struct segment *segment, const struct piece *pieces,
+               unsigned count);
+/* Processes a segment if this stack has its flow. If not, another worker may own it. */
+bool tcp_input_known(struct tcp_stack *stack, const struct segment *segment);
+/* Processes a segment that tcp_input_known did not take. */
+void tcp_input_unknown(struct tcp_stack *stack, const struct segment *segment);
+
+struct tcp_frame {
+    uint8_t *data;
+    uint32_t length;
+    /* A word per connection, at first 0, in which the caller may cache its route; or NULL. */
+    uint32_t *route_hint;
+};
+
+/*
+ * Writes the next frames into the `data` of each, all but the MAC addresses, and returns how many.
+ * Fewer than `count` means that no more are ready. The hints are valid until the next call.
+ */
+unsigned tcp_output(struct tcp_stack *stack, struct tcp_frame *frames, unsigned count);
+bool tcp_has_output(const struct tcp_stack *stack);
+
+/* The token of the next listener or connection whose readiness may have changed. */
+bool tcp_next_event(struct tcp_stack *stack, uint32_t *token);
+bool tcp_has_events(const struct tcp_stack *stack);
+
+/* NULL without memory. The address may be a wildcard; listeners must not overlap. */
+struct tcp_listener *tcp_listen(struct tcp_stack *stack, const struct ip_address *address,
+                                uint16_t port, uint32_t backlog, uint32_t token);
+bool tcp_can_accept(const struct tcp_listener *listener);
+struct tcp_connection *tcp_accept(struct tcp_listener *listener, uint32_t token);
+/* Resets the connections that wait to be accepted. Accepted ones carry on. */
+void tcp_stop_listening(struct tcp_stack *stack, struct tcp_listener *listener);
+/* Frees a stopped listener if its last connection has gone. If not, an event follows then. */
+bool tcp_release_listener(struct tcp_stack *stack, struct tcp_listener *listener);
+
+/* -EADDRINUSE if the flow exists, or -ENOMEM. */
+int tcp_connect(struct tcp_stack *stack, const struct flow *flow, uint32_t token,
+                struct tcp_connection **connection);
+
+/* The flow's next hop cannot be found. That ends a connection attempt, and nothing else. */
+void tcp_unreachable(struct tcp_stack *stack, const struct flow *flow);
+
+/* These behave as their namesakes in pillion.h. */
+int32_t tcp_send(struct tcp_stack *stack, struct tcp_connection *connection, const uint8_t *data,
+                 uint32_t size);
+int32_t tcp_reserve(struct tcp_stack *stack, struct tcp_connection *connection, uint8_t **data,
+                    uint32_t size);
+int tcp_commit(struct tcp_stack *stack, struct tcp_connection *connection, uint32_t size);
+int32_t tcp_receive(struct tcp_stack *stack, struct tcp_connection *connection, uint8_t *data,
+                    uint32_t size);
+int32_t tcp_peek(const struct tcp_connection *connection, const uint8_t **data);
+int tcp_consume(struct tcp_stack *stack, struct tcp_connection *connection, uint32_t size);
+int tcp_shutdown(struct tcp_stack *stack, struct tcp_connection *connection);
+/* A connection stays valid, whatever happens to it, until one of these two. */
+void tcp_close(struct tcp_stack *stack, struct tcp_connection *connection);
+void tcp_abort(struct tcp_stack *stack, struct tcp_connection *connection);
+
+bool tcp_is_readable(const struct tcp_connection *connection);
+bool tcp_is_writable(const struct tcp_connection *connection);
+/* The positive errno that ended it, or 0. */
+int tcp_error(const struct tcp_connection *connection);
+
+struct tcp_status {
+    struct flow flow;
+    enum tcp_state state;
+    uint32_t unacknowledged;
+    uint32_t receive_limit;
+    uint32_t send_limit;
+    uint32_t mss;
+    uint32_t congestion_window;
+    uint32_t slow_start_threshold;
+    uint32_t smoothed_rtt;
+    uint32_t retransmission_timeout;
+};
+
+struct tcp_status tcp_status(const struct tcp_connection *connection);
+void tcp_set_receive_limit(struct tcp_stack *stack, struct tcp_connection *connection,
+                           uint32_t bytes);
+void tcp_set_send_limit(struct tcp_stack *stack, struct tcp_connection *connection, uint32_t bytes);
+
+/* Whether any connection has data or a FIN that its peer has not acknowledged. */
+bool tcp_is_delivering(const struct tcp_stack *stack);
+/* Ends connections until `count` are gone, resetting those that still deliver. Says how many. */
+unsigned tcp_abort_some(struct tcp_stack *stack, unsigned count);

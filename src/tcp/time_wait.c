@@ -1,0 +1,126 @@
+/* SPDX-License-Identifier: MIT */
+/* TIME_WAIT (RFC 9293 §3.6.1), in an entry that keeps only what it takes to answer. */
+#include "tcp/connection.h"
+
+enum {
+    /* Ends are rounded up to 4.2 s, so that an idle worker wakes rarely. */
+    END_GRANULARITY = 1 << 22,
+    /* By then our timestamps have moved on, and the peer can tell the incarnations apart. */
+    REUSE_DELAY_MS = 1000,
+};
+
+/* 2 MSL, with an MSL of 30 s as on Linux. */
+static void restart(struct tcp_stack *stack, struct time_wait *wait)
+{
+    uint64_t end = stack->now + SECONDS(60);
+    wait->since_ms = stack->now_ms;
+    wheel_set(&stack->wheel, &wait->entry.timer, end - end % END_GRANULARITY + END_GRANULARITY);
+}
+
+void time_wait_enter(struct tcp_stack *stack, struct tcp_connection *c)
+{
+    bool owes_ack = c->acks_owed > 0;
+    struct segment_header ack = receive_acknowledge(stack, c);
+    if (owes_ack)
+        reply_queue(stack, &c->entry.flow, &ack);
+
+    struct time_wait *wait = stack->counters.current_time_wait < stack->config.max_time_wait
+                                 ? pool_allocate(&stack->time_wait_pool)
+                                 : NULL;
+    if (wait) {
+        *wait = (struct time_wait){
+            .snd_nxt = c->snd_nxt,
+            .rcv_nxt = c->rcv_nxt,
+            .ts_recent = c->ts_recent,
+            .ts_offset = c->ts_offset,
+            .window = ack.window,
+            .timestamps = c->timestamps,
+        };
+        stack_add_entry(stack, &wait->entry, &c->entry.flow, TCP_STATE_TIME_WAIT);
+        restart(stack, wait);
+        stack->counters.current_time_wait++;
+    } else {
+        stack->counters.time_wait_skipped++;
+    }
+    connection_end(stack, c, 0);
+}
+
+void time_wait_end(struct tcp_stack *stack, struct time_wait *wait)
+{
+    stack_remove_entry(stack, &wait->entry);
+    stack->counters.current_time_wait--;
+    pool_free(&stack->time_wait_pool, wait);
+}
+
+bool time_wait_allows_connect(const struct tcp_stack *stack, const struct time_wait *wait)
+{
+    return wait->timestamps && stack->now_ms - wait->since_ms >= REUSE_DELAY_MS;
+}
+
+/* RFC 6191 §2 */
+static bool is_new_incarnation(const struct time_wait *wait, const struct segment_header *syn)
+{
+    if (syn->options & OPTION_TIMESTAMPS) {
+        if (!wait->timestamps)
+            return true;
+        if (syn->ts_value != wait->ts_recent)
+            return seq_after(syn->ts_value, wait->ts_recent);
+    }
+    return !seq_before(syn->seq, wait->rcv_nxt);
+}
+
+static bool reopen(struct tcp_stack *stack, struct time_wait *wait, const struct segment *syn)
+{
+    struct tcp_listener *listener = listener_find(stack, &syn->flow);
+    if (!listener || !is_new_incarnation(wait, &syn->header))
+        return false;
+
+    struct handshake handshake = stack_start_handshake(stack, &syn->flow, wait);
+    stack->counters.time_wait_reused++;
+    time_wait_end(stack, wait);
+    half_open_start(stack, listener, syn, &handshake);
+    return true;
+}
+
+static void acknowledge(struct tcp_stack *stack, const struct time_wait *wait)
+{
+    struct segment_header ack = {
+        .flags = SEGMENT_ACK,
+        .seq = wait->snd_nxt,
+        .ack = wait->rcv_nxt,
+        .window = wait->window,
+        .options = wait->timestamps ? OPTION_TIMESTAMPS : 0,
+        .ts_value = stack->now_ms + wait->ts_offset,
+        .ts_echo = wait->ts_recent,
+    };
+    reply_queue(stack, &wait->entry.flow, &ack);
+}
+
+void time_wait_input(struct tcp_stack *stack, struct time_wait *wait, const struct segment *segment)
+{
+    const struct segment_header *header = &segment->header;
+    uint8_t flags = header->flags & (SEGMENT_SYN | SEGMENT_ACK | SEGMENT_RST | SEGMENT_FIN);
+
+    if (flags == SEGMENT_SYN) {
+        if (reopen(stack, wait, segment))
+            return;
+        wait->challenged_syn = true;
+    }
+    /*
+     * RFC 1337 §3: resets are ignored. The exception answers our ACK of a SYN: that peer has a new
+     * connection with lower numbers, and would otherwise be locked out for a minute.
+     */
+    if (flags & SEGMENT_RST && wait->challenged_syn && header->seq == wait->rcv_nxt) {
+        time_wait_end(stack, wait);
+        return;
+    }
+
+    stack->counters.drop_time_wait++;
+    /* Answering a bare ACK could make two ends in TIME_WAIT answer each other for ever. */
+    if (flags & SEGMENT_RST || segment_span(segment) == 0)
+        return;
+    /* RFC 9293 §3.10.7.4, step 8: the FIN came again, so our ACK was lost. */
+    if (flags & SEGMENT_FIN && header->seq + segment_span(segment) == wait->rcv_nxt)
+        restart(stack, wait);
+    acknowledge(stack, wait);
+}

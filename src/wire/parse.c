@@ -1,0 +1,234 @@
+/* SPDX-License-Identifier: MIT */
+#include "wire/checksum.h"
+#include "wire/segment.h"
+
+enum {
+    IPV4_FRAGMENT_BITS = 0x3fff,
+    IPV6_HOP_BY_HOP = 0,
+    IPV6_ROUTING = 43,
+    IPV6_DESTINATION_OPTIONS = 60,
+    IPV6_MAX_EXTENSIONS = 8,
+    KIND_END = 0,
+    KIND_NOP = 1,
+    KIND_MSS = 2,
+    KIND_WINDOW_SCALE = 3,
+    KIND_TIMESTAMPS = 8,
+    TCP_CHECKSUM_OFFSET = 16,
+};
+
+/* Where TCP lies in the frame. */
+struct extent {
+    uint32_t start;
+    uint32_t end;
+};
+
+static enum parse_result parse_ipv4(struct flow *flow, const struct piece *first,
+                                    struct extent *tcp)
+{
+    const uint8_t *ip = first->data + ETHERNET_HEADER;
+    uint32_t size = (ip[0] & 0x0fU) * 4;
+    uint32_t total = load_be16(ip + 2);
+
+    if (unlikely(ip[0] >> 4 != 4 || size < IPV4_HEADER || total < size))
+        return PARSE_BAD_IP_HEADER;
+    uint64_t sum = checksum_words(ip, IPV4_HEADER);
+    if (unlikely(size > IPV4_HEADER)) {
+        if (first->length < ETHERNET_HEADER + size)
+            return PARSE_TRUNCATED;
+        sum += checksum_partial(ip + IPV4_HEADER, size - IPV4_HEADER);
+    }
+    if (unlikely(checksum_fold(sum) != 0xffff))
+        return PARSE_BAD_CHECKSUM;
+    if (unlikely(ip[9] != IP_PROTOCOL_TCP || load_be16(ip + 6) & IPV4_FRAGMENT_BITS))
+        return PARSE_NOT_TCP;
+    /* RFC 1122 §3.2.1.3: "this network", loopback, multicast and broadcast are no sources. */
+    if (unlikely(ip[12] == 0 || ip[12] == 127 || ip[12] >> 4 == 0xe ||
+                 load_be32(ip + 12) == UINT32_MAX))
+        return PARSE_BAD_ADDRESS;
+
+    flow->remote = ip_from_v4(ip + 12);
+    flow->local = ip_from_v4(ip + 16);
+    *tcp = (struct extent){ETHERNET_HEADER + size, ETHERNET_HEADER + total};
+    return PARSE_OK;
+}
+
+/* RFC 4291 §2.5.2, §2.5.3, §2.7. A mapped address would pass for an IPv4 peer. */
+static bool is_ipv6_unicast(const struct ip_address *address)
+{
+    static const struct ip_address loopback = {.bytes = {[15] = 1}};
+    return address->bytes[0] != 0xff && !ip_is_v4(address) && !ip_is_any(address) &&
+           !ip_equal(address, &loopback);
+}
+
+static enum parse_result parse_ipv6(struct flow *flow, const struct piece *first,
+                                    struct extent *tcp)
+{
+    const uint8_t *ip = first->data + ETHERNET_HEADER;
+    uint32_t at = ETHERNET_HEADER + IPV6_HEADER;
+
+    if (unlikely(ip[0] >> 4 != 6))
+        return PARSE_BAD_IP_HEADER;
+    flow->remote = ip_from_v6(ip + 8);
+    flow->local = ip_from_v6(ip + 24);
+    if (unlikely(!is_ipv6_unicast(&flow->remote) || !is_ipv6_unicast(&flow->local)))
+        return PARSE_BAD_ADDRESS;
+
+    uint8_t next = ip[6];
+    for (unsigned seen = 0; unlikely(next != IP_PROTOCOL_TCP); seen++) {
+        if (next != IPV6_HOP_BY_HOP && next != IPV6_ROUTING && next != IPV6_DESTINATION_OPTIONS)
+            return PARSE_NOT_TCP;
+        if (first->length < at + 8)
+            return PARSE_TRUNCATED;
+        const uint8_t *extension = first->data + at;
+        /* RFC 8200 §4.1: hop-by-hop comes first. §4.4: with segments left it is not yet ours. */
+        if (seen == IPV6_MAX_EXTENSIONS || (next == IPV6_HOP_BY_HOP && seen > 0) ||
+            (next == IPV6_ROUTING && extension[3] != 0))
+            return PARSE_BAD_IP_HEADER;
+        next = extension[0];
+        at += (extension[1] + 1U) * 8;
+    }
+    *tcp = (struct extent){at, ETHERNET_HEADER + IPV6_HEADER + load_be16(ip + 4)};
+    return PARSE_OK;
+}
+
+static void read_timestamps(struct segment_header *header, const uint8_t *values)
+{
+    header->options |= OPTION_TIMESTAMPS;
+    header->ts_value = load_be32(values);
+    header->ts_echo = load_be32(values + 4);
+}
+
+/* RFC 9293 §3.1: unknown options are skipped (MUST-6), and a length may be illegal (MUST-7). */
+static bool parse_options(struct segment_header *header, const uint8_t *at, uint32_t left)
+{
+    if (left == TCP_TIMESTAMP_SPACE && load_be32(at) == TCP_TIMESTAMP_PREFIX) {
+        read_timestamps(header, at + 4);
+        return true;
+    }
+    while (left > 0 && at[0] != KIND_END) {
+        uint32_t size = 1;
+        if (at[0] != KIND_NOP) {
+            if (left < 2 || at[1] < 2 || at[1] > left)
+                return false;
+            size = at[1];
+        }
+        if (at[0] == KIND_MSS && size == 4) {
+            header->options |= OPTION_MSS;
+            header->mss = load_be16(at + 2);
+        } else if (at[0] == KIND_WINDOW_SCALE && size == 3) {
+            header->options |= OPTION_WINDOW_SCALE;
+            header->window_scale = at[2];
+        } else if (at[0] == KIND_TIMESTAMPS && size == 10) {
+            read_timestamps(header, at + 2);
+        }
+        at += size;
+        left -= size;
+    }
+    return true;
+}
+
+static uint64_t sum_pieces(const struct piece *piece, struct extent tcp)
+{
+    uint32_t done = min_u32(piece->length, tcp.end) - tcp.start;
+    uint32_t length = tcp.end - tcp.start;
+    uint64_t sum = checksum_partial(piece->data + tcp.start, done);
+
+    while (unlikely(done < length)) {
+        piece++;
+        uint32_t part = min_u32(piece->length, length - done);
+        uint16_t folded = checksum_fold(checksum_partial(piece->data, part));
+        /* RFC 1071 §2(B): at an odd offset, the bytes of the sum trade places. */
+        sum += done & 1 ? __builtin_bswap16(folded) : folded;
+        done += part;
+    }
+    return sum;
+}
+
+static enum parse_result verify_checksum(const struct segment *segment, struct extent tcp,
+                                         bool trust_unfinished)
+{
+    uint64_t pseudo = checksum_pseudo_header(&segment->flow, tcp.end - tcp.start);
+    uint16_t field;
+    memcpy(&field, segment->pieces->data + tcp.start + TCP_CHECKSUM_OFFSET, sizeof(field));
+
+    if (trust_unfinished && field == checksum_fold(pseudo))
+        return PARSE_UNFINISHED_CHECKSUM;
+    if (unlikely(checksum_fold(pseudo + sum_pieces(segment->pieces, tcp)) != 0xffff))
+        return PARSE_BAD_CHECKSUM;
+    return PARSE_OK;
+}
+
+static enum parse_result parse_tcp(struct segment *segment, struct extent tcp)
+{
+    const struct piece *first = segment->pieces;
+    uint32_t header_limit = min_u32(first->length, tcp.end);
+    if (unlikely(header_limit < tcp.start + TCP_HEADER))
+        return PARSE_TRUNCATED;
+
+    const uint8_t *at = first->data + tcp.start;
+    uint32_t size = (uint32_t)(at[12] >> 4) * 4;
+    if (unlikely(size < TCP_HEADER || header_limit < tcp.start + size))
+        return PARSE_BAD_TCP_HEADER;
+
+    segment->flow.remote_port = load_be16(at);
+    segment->flow.local_port = load_be16(at + 2);
+    segment->header = (struct segment_header){
+        .seq = load_be32(at + 4),
+        .ack = load_be32(at + 8),
+        .flags = at[13],
+        .window = load_be16(at + 14),
+    };
+    segment->payload_offset = tcp.start + size;
+    segment->length = tcp.end - segment->payload_offset;
+    if (unlikely(!parse_options(&segment->header, at + TCP_HEADER, size - TCP_HEADER)))
+        return PARSE_BAD_TCP_HEADER;
+    if (unlikely(segment->flow.remote_port == 0 ||
+                 ip_equal(&segment->flow.local, &segment->flow.remote)))
+        return PARSE_BAD_ADDRESS;
+    return PARSE_OK;
+}
+
+enum parse_result segment_parse(struct segment *segment, const struct piece *pieces, unsigned count,
+                                bool trust_unfinished)
+{
+    /* As long as an IPv6 header, and as the shortest IPv4 and TCP headers together. */
+    if (unlikely(pieces->length < ETHERNET_HEADER + IPV6_HEADER))
+        return PARSE_TRUNCATED;
+
+    struct extent tcp;
+    enum parse_result result = PARSE_NOT_TCP;
+    uint16_t ethertype = load_be16(pieces->data + ETHERNET_HEADER - 2);
+    if (ethertype == ETHERTYPE_V4)
+        result = parse_ipv4(&segment->flow, pieces, &tcp);
+    else if (ethertype == ETHERTYPE_V6)
+        result = parse_ipv6(&segment->flow, pieces, &tcp);
+    if (unlikely(result != PARSE_OK))
+        return result;
+
+    uint32_t frame_length = pieces->length;
+    for (unsigned i = 1; i < count; i++)
+        frame_length += pieces[i].length;
+    if (unlikely(frame_length < tcp.end))
+        return PARSE_TRUNCATED;
+
+    segment->pieces = pieces;
+    result = parse_tcp(segment, tcp);
+    return result == PARSE_OK ? verify_checksum(segment, tcp, trust_unfinished) : result;
+}
+
+void segment_copy_payload(const struct segment *segment, uint32_t offset, uint8_t *to,
+                          uint32_t length)
+{
+    offset += segment->payload_offset;
+    for (const struct piece *piece = segment->pieces; length > 0; piece++) {
+        if (offset >= piece->length) {
+            offset -= piece->length;
+            continue;
+        }
+        uint32_t part = min_u32(piece->length - offset, length);
+        memcpy(to, piece->data + offset, part);
+        to += part;
+        length -= part;
+        offset = 0;
+    }
+}

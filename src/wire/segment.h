@@ -1,0 +1,116 @@
+/* SPDX-License-Identifier: MIT */
+/* TCP segments in Ethernet frames: reading them, and writing them. */
+#pragma once
+
+#include "wire/address.h"
+#include "wire/bytes.h"
+
+enum {
+    MAC_SIZE = 6,
+    ETHERNET_HEADER = 14,
+    ETHERNET_MINIMUM = 60,
+    ETHERTYPE_V4 = 0x0800,
+    ETHERTYPE_V6 = 0x86dd,
+    IPV4_HEADER = 20,
+    IPV6_HEADER = 40,
+    IP_PROTOCOL_TCP = 6,
+    TCP_HEADER = 20,
+    TCP_TIMESTAMP_SPACE = 12,
+    /* No-operation twice, kind 8, length 10: the layout of RFC 7323 appendix A. */
+    TCP_TIMESTAMP_PREFIX = 0x0101080a,
+};
+
+enum segment_flag {
+    SEGMENT_FIN = 0x01,
+    SEGMENT_SYN = 0x02,
+    SEGMENT_RST = 0x04,
+    SEGMENT_PSH = 0x08,
+    SEGMENT_ACK = 0x10,
+};
+
+enum segment_option {
+    OPTION_MSS = 1 << 0,
+    OPTION_WINDOW_SCALE = 1 << 1,
+    OPTION_TIMESTAMPS = 1 << 2,
+};
+
+struct segment_header {
+    uint32_t seq;
+    uint32_t ack;
+    uint32_t ts_value;
+    uint32_t ts_echo;
+    uint16_t window;
+    uint16_t mss;
+    uint8_t flags;
+    uint8_t options; /* which of mss, window_scale and the timestamps are present */
+    uint8_t window_scale;
+};
+
+/* Part of a frame. All headers must lie in the first. */
+struct piece {
+    const uint8_t *data;
+    uint32_t length;
+};
+
+struct segment {
+    struct flow flow;
+    struct segment_header header;
+    uint32_t length; /* of the payload */
+    uint32_t payload_offset;
+    const struct piece *pieces;
+};
+
+enum parse_result {
+    PARSE_OK,
+    /* Sound, but its checksum holds only the pseudo-header's sum, left for hardware to finish. */
+    PARSE_UNFINISHED_CHECKSUM,
+    PARSE_TRUNCATED,
+    PARSE_NOT_TCP,
+    PARSE_BAD_IP_HEADER,
+    PARSE_BAD_ADDRESS,
+    PARSE_BAD_TCP_HEADER,
+    PARSE_BAD_CHECKSUM,
+};
+
+/*
+ * Validates a received frame. The segment refers to `pieces`. An unfinished checksum proves
+ * nothing about the payload, so it is a bad one unless `trust_unfinished` is set.
+ */
+enum parse_result segment_parse(struct segment *segment, const struct piece *pieces, unsigned count,
+                                bool trust_unfinished);
+
+void segment_copy_payload(const struct segment *segment, uint32_t offset, uint8_t *to,
+                          uint32_t length);
+
+/* The sequence numbers that it occupies: SEG.LEN of RFC 9293 §3.3.1. */
+static inline uint32_t segment_span(const struct segment *segment)
+{
+    return segment->length + !!(segment->header.flags & SEGMENT_SYN) +
+           !!(segment->header.flags & SEGMENT_FIN);
+}
+
+static inline uint32_t ip_header_size(const struct flow *flow)
+{
+    return ip_is_v4(&flow->local) ? IPV4_HEADER : IPV6_HEADER;
+}
+
+static inline uint32_t segment_header_size(const struct segment_header *header)
+{
+    return TCP_HEADER + (header->options & OPTION_MSS ? 4 : 0) +
+           (header->options & OPTION_WINDOW_SCALE ? 4 : 0) +
+           (header->options & OPTION_TIMESTAMPS ? TCP_TIMESTAMP_SPACE : 0);
+}
+
+/* Where the payload must be put before segment_write. */
+static inline uint8_t *segment_payload_in(uint8_t *frame, const struct flow *flow,
+                                          const struct segment_header *header)
+{
+    return frame + ETHERNET_HEADER + ip_header_size(flow) + segment_header_size(header);
+}
+
+/* Writes all but the MAC addresses in front of the payload, and returns the frame's length. */
+uint32_t segment_write(uint8_t *frame, const struct flow *flow, const struct segment_header *header,
+                       uint32_t payload_length);
+
+/* The flow of a frame that segment_write made. */
+struct flow segment_written_flow(const uint8_t *frame);
