@@ -72,5 +72,5 @@ load_dep = declare_dependency(
   ),
 )
 
-executable('pillion-httpd', 'httpd/main.c', dependencies: httpd_dep, build_by_default: false)
-executable('pillion-load', 'load/main.c', dependencies: load_dep, build_by_default: false)
+executable('pillion-httpd', 'httpd/main.c', dependencies: httpd_dep, install: true)
+executable('pillion-load', 'load/main.c', dependencies: load_dep, install: true)

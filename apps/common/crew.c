@@ -112,7 +112,7 @@ void crew_give_order(struct crew *crew, enum crew_order order)
 
 void crew_dismiss(struct crew *crew)
 {
-    for (unsigned i = 0; i < crew->started; i++)
+    for (unsigned i = 0; crew->members && i < crew->started; i++)
         pthread_join(crew->members[i].thread, NULL);
     free(crew->members);
     if (crew->signals >= 0)

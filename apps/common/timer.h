@@ -57,7 +57,9 @@ static inline struct timer *timer_take_due(struct timer_queue *queue, int64_t no
     struct timer *first = queue->ends.next;
     if (first == &queue->ends || first->deadline > now)
         return NULL;
-    timer_cancel(first);
+    queue->ends.next = first->next;
+    first->next->previous = &queue->ends;
+    *first = (struct timer){0};
     return first;
 }
 

@@ -7,7 +7,7 @@
 static size_t length_before(struct http_text text, const char *stops)
 {
     size_t length = 0;
-    while (length < text.length && !memchr(stops, text.data[length], strlen(stops)))
+    while (length < text.length && !(text.data[length] && strchr(stops, text.data[length])))
         length++;
     return length;
 }
