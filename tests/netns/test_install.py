@@ -1,0 +1,67 @@
+"""What `./dev install` puts in a prefix is enough to run the programs and to build on."""
+
+import os
+import re
+import shlex
+import subprocess
+
+import pytest
+from transfers import assert_curl_fetches, assert_echoes
+
+from pillion_lab.httpd import Httpd
+
+pytestmark = [
+    pytest.mark.slow,
+    pytest.mark.unsanitized("the installed build is always the optimised one"),
+    pytest.mark.commands("cc", "curl", "nm", "pkg-config"),
+]
+
+
+def output_of(*command, **options):
+    result = subprocess.run(command, capture_output=True, text=True, check=False, **options)
+    assert result.returncode == 0, result.stdout + result.stderr
+    return result.stdout
+
+
+@pytest.fixture(scope="module")
+def prefix(privileged, tmp_path_factory, pytestconfig):
+    """Installed by a relative path with a space in it."""
+    parent = tmp_path_factory.mktemp("install")
+    output_of(pytestconfig.rootpath / "dev", "install", "--prefix", "my prefix", cwd=parent)
+    return parent / "my prefix"
+
+
+@pytest.fixture(scope="module")
+def echo_built_with_pkg_config(prefix, pytestconfig):
+    environment = os.environ | {"PKG_CONFIG_PATH": str(prefix / "lib/pkgconfig")}
+    flags = shlex.split(output_of("pkg-config", "--cflags", "--libs", "pillion", env=environment))
+    program = prefix.parent / "echo"
+    source = pytestconfig.rootpath / "examples/echo.c"
+    output_of("cc", "-Wall", "-Werror", source, "-o", program, *flags)
+    return program
+
+
+def test_the_example_builds_and_runs(testbed, xdp_mode, prefix, echo_built_with_pkg_config, site):
+    command = [echo_built_with_pkg_config, testbed.dut.interface.name, 7, xdp_mode]
+    server = testbed.dut.start(command, env={"LD_LIBRARY_PATH": str(prefix / "lib")})
+    server.wait_for_line("listening")
+    with testbed.peer.connect(testbed.dut.address(), 7) as connection:
+        assert_echoes(connection, site / "medium")
+
+
+def test_the_installed_server_runs_as_it_is(testbed, xdp_mode, prefix, site):
+    httpd = Httpd(testbed.dut, site, testbed.scratch, xdp_mode=xdp_mode, build=prefix)
+    assert_curl_fetches(testbed.peer, httpd.url("/small"), site / "small")
+
+
+def test_the_installed_lab_runs_as_it_is(prefix):
+    assert "http" in output_of(prefix / "bin/pillion-lab", "list", env={}, cwd="/")
+
+
+def test_the_library_exports_its_header_and_nothing_else(prefix):
+    listing = output_of("nm", "--dynamic", "--defined-only", prefix / "lib/libpillion.so")
+    symbols = [line.split() for line in listing.splitlines()]
+    # Absolute symbols are the version script's own names.
+    exported = {name.partition("@")[0] for _, kind, name in symbols if kind != "A"}
+    header = (prefix / "include/pillion.h").read_text()
+    assert exported == set(re.findall(r"^(?!typedef)\w.*?\b(pillion_\w+)\(", header, re.M))
