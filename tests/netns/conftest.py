@@ -4,9 +4,9 @@ import random
 import shutil
 
 import pytest
-from transfers import SMALL
 
 from pillion_lab.programs import find_program
+from transfers import SMALL
 
 MIB = 1 << 20
 

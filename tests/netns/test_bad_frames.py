@@ -7,9 +7,9 @@ import pytest
 from scapy.layers.inet import IP, TCP
 from scapy.layers.inet6 import IPv6
 from scapy.layers.l2 import Ether
-from transfers import assert_serves
 
 from pillion_lab.waiting import wait_until
+from transfers import assert_serves
 
 ETH_P_ALL = 3
 # On the link, but not the peer's, whose kernel would reset what the stack answers.

@@ -4,9 +4,9 @@ import errno
 import socket
 
 import pytest
-from transfers import assert_curl_fetches, assert_serves
 
 from pillion_lab.waiting import wait_until
+from transfers import assert_curl_fetches, assert_serves
 
 SOCKET_FAMILY = {4: socket.AF_INET, 6: socket.AF_INET6}
 OTHER_ADDRESS = {4: "198.19.0.1", 6: "fd00:1::1"}

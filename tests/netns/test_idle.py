@@ -6,6 +6,7 @@ import time
 from pathlib import Path
 
 import pytest
+
 from transfers import assert_curl_fetches, assert_serves
 
 pytestmark = pytest.mark.commands("curl")

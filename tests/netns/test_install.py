@@ -6,9 +6,9 @@ import shlex
 import subprocess
 
 import pytest
-from transfers import assert_curl_fetches, assert_echoes
 
 from pillion_lab.httpd import Httpd
+from transfers import assert_curl_fetches, assert_echoes
 
 pytestmark = [
     pytest.mark.slow,

@@ -3,6 +3,7 @@
 from contextlib import ExitStack
 
 import pytest
+
 from transfers import REQUEST, assert_curl_fetches, assert_small_arrives
 
 CONNECTIONS = 100

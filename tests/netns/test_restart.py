@@ -1,6 +1,7 @@
 """However the server ends, the interface is Linux's again and the server can come straight back."""
 
 import pytest
+
 from transfers import REQUEST, assert_serves
 
 # Between two servers, segments reach the kernel, which resets them.

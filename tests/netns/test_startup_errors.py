@@ -8,9 +8,9 @@ import struct
 from contextlib import contextmanager
 
 import pytest
-from transfers import assert_serves
 
 from pillion_lab.programs import find_program
+from transfers import assert_serves
 
 pytestmark = pytest.mark.commands("ethtool", "ss")
 

@@ -3,6 +3,8 @@
 import socket
 
 import pytest
+
+from pillion_lab.waiting import wait_until
 from transfers import (
     REQUEST,
     assert_curl_fetches,
@@ -10,8 +12,6 @@ from transfers import (
     assert_receives_to_the_end,
     assert_small_arrives,
 )
-
-from pillion_lab.waiting import wait_until
 
 pytestmark = pytest.mark.commands("curl", "ss")
 
