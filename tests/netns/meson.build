@@ -4,3 +4,5 @@ custom_target(
   command: [clang, bpf_flags, '-c', '@INPUT@', '-o', '@OUTPUT@'],
   build_by_default: true,
 )
+
+subdir('api')

@@ -1,0 +1,217 @@
+/* SPDX-License-Identifier: MIT */
+/* Waiting, waking, other threads and event loops, and the standby. */
+#include "rig.h"
+
+#include <linux/sockios.h>
+#include <poll.h>
+#include <pthread.h>
+#include <signal.h>
+#include <sys/ioctl.h>
+#include <sys/time.h>
+
+static struct pair open_pair(void)
+{
+    return accept_from(peer_connect(rig.own_v6, PORT));
+}
+
+static int events_now(struct pillion_event *event)
+{
+    return pillion_wait(rig.worker, event, 1, 0);
+}
+
+static void level_repeats_and_edge_does_not(void **state)
+{
+    (void)state;
+    struct pair pair = open_pair();
+    struct pillion_event event;
+
+    pillion_watch(rig.worker, pair.handle, PILLION_WRITABLE, UINT64_MAX);
+    for (int i = 0; i < 3; i++) {
+        assert_int_equal(events_now(&event), 1);
+        assert_true(event.data == UINT64_MAX && event.events == PILLION_WRITABLE);
+    }
+    pillion_watch(rig.worker, pair.handle, PILLION_READABLE | PILLION_EDGE, 0);
+    for (int i = 0; i < 2; i++) {
+        assert_int_equal(events_now(&event), 0);
+        socket_say(pair.socket, "x");
+        assert_int_equal(pillion_wait(rig.worker, &event, 1, PATIENCE_MS * 1000L), 1);
+    }
+    assert_int_equal(events_now(&event), 0);
+}
+
+static void ready_handles_take_turns(void **state)
+{
+    (void)state;
+    int handles[3];
+    struct pillion_event event;
+    for (int i = 0; i < 3; i++)
+        handles[i] = open_pair().handle;
+    for (int i = 0; i < 3; i++)
+        pillion_watch(rig.worker, handles[i], PILLION_WRITABLE, 0);
+    for (int i = 0; i < 7; i++) {
+        assert_int_equal(events_now(&event), 1);
+        assert_int_equal(event.handle, handles[i % 3]);
+    }
+}
+
+static void old_events_do_not_reach_a_reused_number(void **state)
+{
+    (void)state;
+    struct pair old = open_pair();
+    struct pillion_event event;
+    assert_true(peer_connect(rig.own_v6, PORT) >= 0);
+    await(rig.worker, rig.listener, PILLION_READABLE);
+    socket_say(old.socket, "x");
+    pillion_watch(rig.worker, old.handle, PILLION_READABLE, 0);
+    assert_int_equal(pillion_wait(rig.worker, &event, 1, PATIENCE_MS * 1000L), 1);
+
+    pillion_close(rig.worker, old.handle);
+    assert_int_equal(pillion_accept(rig.worker, rig.listener), old.handle);
+    assert_int_equal(pillion_watch(rig.worker, old.handle, PILLION_READABLE, 0), 0);
+    assert_int_equal(events_now(&event), 0);
+}
+
+static void wrong_handles_are_refused(void **state)
+{
+    (void)state;
+    struct pair pair = open_pair();
+    char byte;
+    assert_int_equal(pillion_accept(rig.worker, pair.handle), -EINVAL);
+    assert_int_equal(pillion_send(rig.worker, rig.listener, "x", 1), -ENOTCONN);
+    assert_int_equal(pillion_watch(rig.worker, pair.handle, 1 << 20, 0), -EINVAL);
+    pillion_close(rig.worker, pair.handle);
+
+    const int wrong[] = {pair.handle, -1, -EAGAIN, rig.listener + 1, INT32_MAX};
+    for (size_t i = 0; i < sizeof(wrong) / sizeof(*wrong); i++) {
+        assert_int_equal(pillion_receive(rig.worker, wrong[i], &byte, 1), -EBADF);
+        assert_int_equal(pillion_watch(rig.worker, wrong[i], PILLION_READABLE, 0), -EBADF);
+        assert_int_equal(pillion_accept(rig.worker, wrong[i]), -EBADF);
+        assert_int_equal(pillion_close(rig.worker, wrong[i]), -EBADF);
+    }
+}
+
+static void *wait_without_limit(void *result)
+{
+    struct pillion_event event;
+    *(int *)result = pillion_wait(rig.worker, &event, 1, -1);
+    return NULL;
+}
+
+static void another_thread_sends_and_wakes_during_a_sleep(void **state)
+{
+    (void)state;
+    struct pair pair = open_pair();
+    struct pillion_event event;
+    pthread_t waiter;
+    int result = -1;
+    uint64_t sleeps = counter("sleeps");
+
+    pthread_create(&waiter, NULL, wait_without_limit, &result);
+    EVENTUALLY(counter("sleeps") > sleeps);
+    assert_int_equal(events_now(&event), -EBUSY);
+    say(pair.handle, "from the side");
+    socket_expect(pair.socket, "from the side");
+    pillion_wake(rig.worker);
+    pthread_join(waiter, NULL);
+    assert_int_equal(result, 0);
+
+    pillion_wake(rig.worker);
+    assert_int_equal(pillion_wait(rig.worker, &event, 1, -1), 0);
+}
+
+static void do_nothing(int number)
+{
+    (void)number;
+}
+
+static void a_signal_ends_the_sleep(void **state)
+{
+    (void)state;
+    struct pillion_event event;
+    struct itimerval repeating = {{.tv_usec = 20000}, {.tv_usec = 20000}};
+    signal(SIGALRM, do_nothing);
+    setitimer(ITIMER_REAL, &repeating, NULL);
+    int result = pillion_wait(rig.worker, &event, 1, PATIENCE_MS * 1000L);
+    setitimer(ITIMER_REAL, &(struct itimerval){0}, NULL);
+    assert_int_equal(result, -EINTR);
+}
+
+static void the_standby_accepts_acknowledges_and_sends(void **state)
+{
+    (void)state;
+    struct pair pair = open_pair();
+    say(pair.handle, "queued before the stall");
+    socket_expect(pair.socket, "queued before the stall");
+    say(pair.handle, "and during it");
+    socket_expect(pair.socket, "and during it");
+
+    int late = peer_connect(rig.own_v4, PORT);
+    int unacknowledged;
+    assert_true(late >= 0);
+    socket_say(late, "anyone there?");
+    EVENTUALLY(ioctl(late, SIOCOUTQ, &unacknowledged) == 0 && unacknowledged == 0);
+    assert_true(counter("standby_takeovers") >= 1);
+    expect_text(accept_from(late).handle, "anyone there?");
+}
+
+static void the_standby_takes_over_again_after_each_return(void **state)
+{
+    (void)state;
+    struct pair pair = open_pair();
+    struct pillion_event event;
+    for (int round = 0; round < 40; round++) {
+        /* Around the timer's period, to meet it in each of its phases. */
+        assert_int_equal(pillion_wait(rig.worker, &event, 1, round * 400L), 0);
+        say(pair.handle, "again");
+        socket_expect(pair.socket, "again");
+    }
+    assert_true(counter("standby_takeovers") >= 40);
+}
+
+static void await_in_foreign_loop(int descriptor, int handle)
+{
+    struct pillion_event event;
+    do {
+        assert_int_equal(poll(&(struct pollfd){descriptor, POLLIN, 0}, 1, PATIENCE_MS), 1);
+    } while (events_now(&event) == 0);
+    assert_int_equal(event.handle, handle);
+}
+
+static void a_foreign_loop_hears_of_events_whoever_takes_the_frames(void **state)
+{
+    (void)state;
+    struct pair pair = open_pair();
+    struct pillion_event event;
+    int descriptor = pillion_descriptor(rig.worker);
+    char byte;
+
+    assert_int_equal(pillion_descriptor(rig.worker), descriptor);
+    pillion_watch(rig.worker, pair.handle, PILLION_READABLE, 0);
+    for (int round = 0; round < 6; round++) {
+        assert_int_equal(events_now(&event), 0);
+        uint64_t received = counter("bytes_received");
+        socket_say(pair.socket, "x");
+        if (round % 2)
+            EVENTUALLY(counter("bytes_received") > received);
+        await_in_foreign_loop(descriptor, pair.handle);
+        assert_int_equal(pillion_receive(rig.worker, pair.handle, &byte, 1), 1);
+    }
+    EVENTUALLY(events_now(&event) == 0 &&
+               poll(&(struct pollfd){descriptor, POLLIN, 0}, 1, 50) == 0);
+}
+
+int run_event_tests(void)
+{
+    const struct CMUnitTest tests[] = {
+        RIG_TEST(level_repeats_and_edge_does_not),
+        RIG_TEST(ready_handles_take_turns),
+        RIG_TEST(old_events_do_not_reach_a_reused_number),
+        RIG_TEST(wrong_handles_are_refused),
+        RIG_TEST(another_thread_sends_and_wakes_during_a_sleep),
+        RIG_TEST(a_signal_ends_the_sleep),
+        RIG_TEST(the_standby_accepts_acknowledges_and_sends),
+        RIG_TEST(the_standby_takes_over_again_after_each_return),
+        RIG_TEST(a_foreign_loop_hears_of_events_whoever_takes_the_frames),
+    };
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}

@@ -1,0 +1,164 @@
+/* SPDX-License-Identifier: MIT */
+/* Opening and stopping the stack, and what it holds in between. */
+#include "rig.h"
+
+#include <dirent.h>
+#include <stdio.h>
+#include <stdlib.h>
+
+static int open_with(struct pillion_options options)
+{
+    return pillion_open(&options, &rig.stack);
+}
+
+static void wrong_options_are_refused_with_the_cause(void **state)
+{
+    (void)state;
+    struct pillion_options options = rig_options();
+    options.size = 0;
+    assert_int_equal(open_with(options), -EINVAL);
+
+    options = rig_options();
+    options.workers = 257;
+    assert_int_equal(open_with(options), -EINVAL);
+    assert_non_null(strstr(rig.last_error, "at most 256"));
+
+    options = rig_options();
+    options.flags = 1 << 30;
+    assert_int_equal(open_with(options), -EINVAL);
+
+    options = rig_options();
+    options.device = "two\nlines\033";
+    assert_int_equal(open_with(options), -ENODEV);
+    assert_non_null(strstr(rig.last_error, "\"two?lines?\""));
+
+    options = rig_options();
+    options.flags = PILLION_REQUIRE_ZERO_COPY;
+    assert_true(open_with(options) < 0);
+    assert_non_null(strstr(rig.last_error, "allow copy mode"));
+}
+
+static void options_from_a_later_header_work_if_the_new_part_is_zero(void **state)
+{
+    (void)state;
+    struct {
+        struct pillion_options known;
+        uint64_t later;
+    } options = {rig_options(), 1};
+    options.known.size = sizeof(options);
+    assert_int_equal(pillion_open(&options.known, &rig.stack), -E2BIG);
+    options.later = 0;
+    rig_open(&options.known);
+}
+
+static int entries_in(const char *path)
+{
+    DIR *directory = opendir(path);
+    int count = 0;
+    assert_non_null(directory);
+    while (readdir(directory))
+        count++;
+    closedir(directory);
+    return count;
+}
+
+static void restarts_leave_no_descriptor_or_thread(void **state)
+{
+    int descriptors = entries_in("/proc/self/fd");
+    int threads = entries_in("/proc/self/task");
+    for (unsigned round = 0; round < 10; round++) {
+        struct pillion_options options = rig_options();
+        options.workers = 1 + round % 2;
+        rig_open(&options);
+        assert_true(peer_connect(rig.own_v4, PORT) >= 0);
+        assert_true(pillion_descriptor(rig.worker) >= 0);
+        await(rig.worker, connect_to(rig.worker, rig.peer_v4, 8001), PILLION_ERROR);
+        rig_tear_down(state);
+    }
+    assert_int_equal(entries_in("/proc/self/fd"), descriptors);
+    EVENTUALLY(entries_in("/proc/self/task") == threads);
+}
+
+static void stop_delivers_what_was_queued(void **state)
+{
+    (void)state;
+    static char block[40000];
+    struct pair pair = accept_from(peer_connect(rig.own_v4, PORT));
+    assert_int_equal(pillion_send(rig.worker, pair.handle, block, sizeof(block)), sizeof(block));
+    pillion_stop(rig.stack, PATIENCE_MS);
+    rig.stack = NULL;
+    assert_int_equal(recv(pair.socket, block, sizeof(block), MSG_WAITALL), sizeof(block));
+    assert_int_equal(recv(pair.socket, block, 1, 0), 0);
+}
+
+static void stop_resets_what_it_cannot_deliver(void **state)
+{
+    (void)state;
+    static char block[1 << 20];
+    struct pair pair = accept_from(peer_connect(rig.own_v4, PORT));
+    struct pillion_event event;
+    pillion_watch(rig.worker, pair.handle, PILLION_WRITABLE, 0);
+    while (pillion_wait(rig.worker, &event, 1, 100000) == 1)
+        pillion_send(rig.worker, pair.handle, block, sizeof(block));
+    pillion_stop(rig.stack, 20);
+    rig.stack = NULL;
+
+    ssize_t size;
+    while ((size = recv(pair.socket, block, sizeof(block), 0)) > 0)
+        continue;
+    assert_true(size == -1 && errno == ECONNRESET);
+}
+
+static long resident_kib(void)
+{
+    char line[256];
+    FILE *file = fopen("/proc/self/statm", "r");
+    assert_non_null(fgets(line, sizeof(line), file));
+    fclose(file);
+    return strtol(strchr(line, ' '), NULL, 10) * (getpagesize() / 1024);
+}
+
+static void memory_runs_out_gently_and_comes_back(void **state)
+{
+    (void)state;
+    enum {
+        COUNT = 400
+    };
+    static char block[1 << 18];
+    static struct pair pairs[COUNT];
+    struct pillion_options options = rig_options();
+    struct pillion_event event;
+    options.worker_memory = 32 << 20;
+    rig_open(&options);
+
+    for (int i = 0; i < COUNT; i++)
+        pairs[i] = accept_from(peer_connect(rig.own_v4, PORT));
+    for (int i = 0; i < COUNT; i++) {
+        send(pairs[i].socket, block, sizeof(block), MSG_DONTWAIT);
+        pillion_wait(rig.worker, &event, 1, 1000);
+    }
+    EVENTUALLY(counter("drop_no_memory") > 0);
+    long full = resident_kib();
+
+    for (int i = 0; i < COUNT; i++)
+        pillion_close(rig.worker, pairs[i].handle);
+    EVENTUALLY(counter("current_connections") == 0 && counter("current_memory_bytes") < 4096);
+    EVENTUALLY(resident_kib() < full - 10 * 1024);
+    struct pair fresh = accept_from(peer_connect(rig.own_v4, PORT));
+    socket_say(fresh.socket, "recovered");
+    expect_text(fresh.handle, "recovered");
+}
+
+int run_lifetime_tests(void)
+{
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test(wrong_options_are_refused_with_the_cause),
+        cmocka_unit_test_teardown(options_from_a_later_header_work_if_the_new_part_is_zero,
+                                  rig_tear_down),
+        cmocka_unit_test(restarts_leave_no_descriptor_or_thread),
+        RIG_TEST(stop_delivers_what_was_queued),
+        RIG_TEST(stop_resets_what_it_cannot_deliver),
+        cmocka_unit_test_teardown(memory_runs_out_gently_and_comes_back, rig_tear_down),
+    };
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}

@@ -1,0 +1,196 @@
+/* SPDX-License-Identifier: MIT */
+#include "rig.h"
+
+#include <arpa/inet.h>
+#include <fcntl.h>
+#include <sched.h>
+#include <stdio.h>
+
+struct rig rig;
+
+static int sockets[4096];
+static size_t socket_count;
+
+struct address address_of(const char *text, uint16_t port)
+{
+    struct address v4 = {.v4 = {AF_INET, htons(port)}, .length = sizeof(struct sockaddr_in)};
+    struct address v6 = {.v6 = {AF_INET6, htons(port)}, .length = sizeof(struct sockaddr_in6)};
+    if (inet_pton(AF_INET, text, &v4.v4.sin_addr) == 1)
+        return v4;
+    assert_int_equal(inet_pton(AF_INET6, text, &v6.v6.sin6_addr), 1);
+    return v6;
+}
+
+static void keep_error(void *context, enum pillion_log_level level, const char *message)
+{
+    if (level == PILLION_LOG_ERROR)
+        snprintf(context, sizeof(rig.last_error), "%s", message);
+}
+
+struct pillion_options rig_options(void)
+{
+    return (struct pillion_options){
+        .size = sizeof(struct pillion_options),
+        .device = rig.device,
+        .xdp_mode = rig.xdp_mode,
+        .log = keep_error,
+        .log_context = rig.last_error,
+    };
+}
+
+void rig_open(const struct pillion_options *options)
+{
+    if (pillion_open(options, &rig.stack) < 0)
+        fail_msg("%s", rig.last_error);
+    rig.worker = pillion_worker(rig.stack, 0);
+    rig.listener = listen_on("::", PORT);
+    assert_true(rig.listener >= 0);
+}
+
+int rig_set_up(void **state)
+{
+    (void)state;
+    struct pillion_options options = rig_options();
+    rig_open(&options);
+    return 0;
+}
+
+int rig_tear_down(void **state)
+{
+    (void)state;
+    /* Reset while the stack still runs, so that no last segment reaches the kernel instead. */
+    while (socket_count > 0) {
+        int socket = sockets[--socket_count];
+        socket_reset(socket);
+        close(socket);
+    }
+    pillion_stop(rig.stack, 0);
+    rig.stack = NULL;
+    return 0;
+}
+
+static int make_socket(int family)
+{
+    int made = socket(family, SOCK_STREAM, 0);
+    struct timeval patience = {.tv_sec = PATIENCE_MS / 1000};
+    assert_true(made >= 0 && socket_count < sizeof(sockets) / sizeof(*sockets));
+    setsockopt(made, SOL_SOCKET, SO_RCVTIMEO, &patience, sizeof(patience));
+    setsockopt(made, SOL_SOCKET, SO_SNDTIMEO, &patience, sizeof(patience));
+    sockets[socket_count++] = made;
+    return made;
+}
+
+static int make_peer_socket(int family)
+{
+    int home = open("/proc/thread-self/ns/net", O_RDONLY);
+    int away = open(rig.peer_namespace, O_RDONLY);
+    assert_int_equal(setns(away, CLONE_NEWNET), 0);
+    int made = make_socket(family);
+    assert_int_equal(setns(home, CLONE_NEWNET), 0);
+    close(away);
+    close(home);
+    return made;
+}
+
+static int connect_with(int (*make)(int), const char *host, uint16_t port)
+{
+    struct address address = address_of(host, port);
+    int made = make(address.any.sa_family);
+    return connect(made, &address.any, address.length) < 0 ? -errno : made;
+}
+
+int peer_connect(const char *host, uint16_t port)
+{
+    return connect_with(make_peer_socket, host, port);
+}
+
+int local_connect(const char *host, uint16_t port)
+{
+    return connect_with(make_socket, host, port);
+}
+
+int peer_listen(const char *host, uint16_t port)
+{
+    struct address address = address_of(host, port);
+    int made = make_peer_socket(address.any.sa_family);
+    assert_int_equal(bind(made, &address.any, address.length), 0);
+    assert_int_equal(listen(made, 4096), 0);
+    return made;
+}
+
+void socket_reset(int socket)
+{
+    struct sockaddr nobody = {.sa_family = AF_UNSPEC};
+    assert_int_equal(connect(socket, &nobody, sizeof(nobody)), 0);
+}
+
+void socket_expect(int socket, const char *text)
+{
+    char got[256] = "";
+    assert_int_equal(recv(socket, got, strlen(text), MSG_WAITALL), strlen(text));
+    assert_string_equal(got, text);
+}
+
+void socket_say(int socket, const char *text)
+{
+    assert_int_equal(send(socket, text, strlen(text), MSG_NOSIGNAL), strlen(text));
+}
+
+int listen_on(const char *host, uint16_t port)
+{
+    struct address address = address_of(host, port);
+    return pillion_listen(rig.stack, &address.any, address.length, 0);
+}
+
+int connect_to(struct pillion_worker *worker, const char *host, uint16_t port)
+{
+    struct address address = address_of(host, port);
+    return pillion_connect(worker, &address.any, address.length);
+}
+
+uint32_t await(struct pillion_worker *worker, int handle, uint32_t events)
+{
+    struct pillion_event event;
+    assert_int_equal(pillion_watch(worker, handle, events, 0), 0);
+    assert_int_equal(pillion_wait(worker, &event, 1, PATIENCE_MS * 1000L), 1);
+    assert_int_equal(event.handle, handle);
+    assert_int_equal(pillion_watch(worker, handle, 0, 0), 0);
+    return event.events;
+}
+
+struct pair accept_from(int socket)
+{
+    assert_true(socket >= 0);
+    await(rig.worker, rig.listener, PILLION_READABLE);
+    int handle = pillion_accept(rig.worker, rig.listener);
+    assert_true(handle >= 0);
+    return (struct pair){handle, socket};
+}
+
+void expect_text(int handle, const char *text)
+{
+    char got[256] = "";
+    for (size_t have = 0; have < strlen(text);) {
+        await(rig.worker, handle, PILLION_READABLE);
+        ssize_t size = pillion_receive(rig.worker, handle, got + have, strlen(text) - have);
+        assert_true(size > 0);
+        have += (size_t)size;
+    }
+    assert_string_equal(got, text);
+}
+
+void say(int handle, const char *text)
+{
+    assert_int_equal(pillion_send(rig.worker, handle, text, strlen(text)), strlen(text));
+}
+
+uint64_t counter(const char *name)
+{
+    struct pillion_counter counters[256];
+    int count = pillion_counters(rig.stack, counters, 256);
+    for (int i = 0; i < count; i++)
+        if (strcmp(counters[i].name, name) == 0)
+            return counters[i].value;
+    fail_msg("no counter is named %s", name);
+    return 0;
+}

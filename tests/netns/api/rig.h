@@ -1,0 +1,91 @@
+/* SPDX-License-Identifier: MIT */
+/* A stack on the device under test, with kernel sockets in the peer's namespace to talk to it. */
+#pragma once
+
+#include <errno.h>
+#include <netinet/in.h>
+#include <pillion.h>
+#include <setjmp.h>
+#include <stdarg.h>
+#include <stdbool.h>
+#include <stddef.h>
+#include <stdint.h>
+#include <string.h>
+#include <unistd.h>
+
+#include <cmocka.h>
+
+enum {
+    PORT = 7000,
+    PATIENCE_MS = 10000
+};
+
+struct rig {
+    /* From the command line. */
+    const char *device;
+    uint32_t xdp_mode;
+    const char *peer_namespace;
+    const char *own_v4, *own_v6, *peer_v4, *peer_v6;
+
+    struct pillion *stack;
+    struct pillion_worker *worker;
+    int listener;
+    char last_error[640];
+};
+
+extern struct rig rig;
+
+/* A connection: our handle, and the other end's socket. */
+struct pair {
+    int handle;
+    int socket;
+};
+
+struct address {
+    union {
+        struct sockaddr any;
+        struct sockaddr_in v4;
+        struct sockaddr_in6 v6;
+        struct sockaddr_storage storage;
+    };
+    socklen_t length;
+};
+
+struct address address_of(const char *text, uint16_t port);
+struct pillion_options rig_options(void);
+
+/* Opens the stack with a listener on PORT, and stops it along with all sockets made here. */
+void rig_open(const struct pillion_options *options);
+int rig_set_up(void **state);
+int rig_tear_down(void **state);
+#define RIG_TEST(name) cmocka_unit_test_setup_teardown(name, rig_set_up, rig_tear_down)
+
+/* Blocking sockets that give up after PATIENCE_MS. Connecting gives a socket or -errno. */
+int peer_connect(const char *host, uint16_t port);
+int local_connect(const char *host, uint16_t port);
+int peer_listen(const char *host, uint16_t port);
+void socket_reset(int socket);
+void socket_expect(int socket, const char *text);
+void socket_say(int socket, const char *text);
+
+int listen_on(const char *host, uint16_t port);
+int connect_to(struct pillion_worker *worker, const char *host, uint16_t port);
+struct pair accept_from(int socket);
+/* Drives the worker until the handle has one of these events, and returns them. */
+uint32_t await(struct pillion_worker *worker, int handle, uint32_t events);
+void expect_text(int handle, const char *text);
+void say(int handle, const char *text);
+uint64_t counter(const char *name);
+
+/* Polls a condition without driving the worker. */
+#define EVENTUALLY(condition)                            \
+    for (int waited_ms = 0; !(condition); waited_ms++) { \
+        assert_in_range(waited_ms, 0, PATIENCE_MS);      \
+        usleep(1000);                                    \
+    }
+
+int run_stream_tests(bool through_kernel);
+int run_event_tests(void);
+int run_outgoing_tests(void);
+int run_lifetime_tests(void);
+int run_listener_tests(void);

@@ -1,0 +1,28 @@
+"""libpillion's calls, through the shared library. The cases are in api/."""
+
+import pytest
+
+from pillion_lab.namespace import NAMESPACE_DIRECTORY
+from pillion_lab.programs import find_program
+
+
+@pytest.mark.parametrize(
+    "group",
+    [
+        "streams",
+        "events",
+        pytest.param("outgoing", marks=pytest.mark.slow),
+        # Nine cases, each with both ends of a connection over loopback.
+        pytest.param("kernel-streams", marks=pytest.mark.kernel_tcp(connections=18)),
+        # Linux sees segments for ports that are not ours, and one refused attempt over loopback.
+        pytest.param("listeners", marks=pytest.mark.kernel_tcp(connections=1)),
+        # Peers outlive the stack, and their last segments reach Linux.
+        pytest.param("lifetime", marks=[pytest.mark.kernel_tcp(connections=0), pytest.mark.slow]),
+    ],
+)
+def test_api(group, build, testbed, xdp_mode):
+    dut, peer = testbed.dut, testbed.peer
+    command = [find_program("tests/netns/api/api-test", build), group, dut.interface.name, xdp_mode]
+    command += [NAMESPACE_DIRECTORY / peer.namespace]
+    command += [host.address(family) for host in (dut, peer) for family in (4, 6)]
+    assert "[  PASSED  ]" in dut.run(command, timeout=120).stderr
