@@ -1,3 +1,4 @@
+/* SPDX-License-Identifier: MIT */
 /*
  * The canned client: a closed-loop HTTP client that does so little that the server sets the pace.
  * It spins, so that no server pays for waking it, and measures for itself how busy it was.

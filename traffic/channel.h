@@ -1,3 +1,4 @@
+/* SPDX-License-Identifier: MIT */
 /* Segments in and out of an interface's first queue, by AF_XDP. Errors fail the program. */
 #pragma once
 

@@ -1,3 +1,4 @@
+/* SPDX-License-Identifier: MIT */
 /*
  * The floor: the cost of the wire alone. It answers SYN, request and FIN with canned segments and
  * remembers nothing, since each segment names the sequence numbers that its answer needs. It

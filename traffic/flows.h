@@ -1,3 +1,4 @@
+/* SPDX-License-Identifier: MIT */
 /*
  * The canned client's connections: as much TCP as it takes to have one request outstanding on
  * each. A flow is a place for one connection at a time, and moves to a new port for the next.

@@ -1,3 +1,4 @@
+/* SPDX-License-Identifier: MIT */
 /* The little HTTP that a benchmark needs: one request, one response, and a check of each. */
 #pragma once
 

@@ -1,3 +1,4 @@
+/* SPDX-License-Identifier: MIT */
 #include "neighbour.h"
 
 #include <arpa/inet.h>

@@ -1,3 +1,4 @@
+/* SPDX-License-Identifier: MIT */
 /* The addresses of both ends of a link, as Linux knows them. Errors fail the program. */
 #pragma once
 

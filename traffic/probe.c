@@ -1,3 +1,4 @@
+/* SPDX-License-Identifier: MIT */
 /*
  * The lone-request probe: an ordinary client on a kernel socket. It pauses before each request,
  * so the round trip includes whatever the server needs to wake up.

@@ -1,3 +1,4 @@
+/* SPDX-License-Identifier: MIT */
 /* What every program here needs: arguments, the clock, a way to fail and a way to stop. */
 #pragma once
 

@@ -1,3 +1,4 @@
+/* SPDX-License-Identifier: MIT */
 /* TCP segments over IPv4 and Ethernet, without IP options or VLAN tags. */
 #pragma once
 

@@ -1,3 +1,4 @@
+/* SPDX-License-Identifier: MIT */
 /*
  * The leanest HTTP server on the kernel's TCP: one io_uring, one system call a batch, no
  * descriptor table, no buffer or state for a connection, and a canned response.
