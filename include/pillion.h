@@ -82,7 +82,10 @@ int pillion_pin(struct pillion_worker *worker);
 int pillion_listen(struct pillion *stack, const struct sockaddr *address, socklen_t length,
                    unsigned backlog);
 
-/* The next connection's handle, or -EAGAIN. */
+/*
+ * The next connection's handle, or -EAGAIN. A client that Linux accepted, as over loopback, takes a
+ * descriptor: after -EMFILE it is still waiting, and the listener stays readable.
+ */
 int pillion_accept(struct pillion_worker *worker, int listener);
 
 /*

@@ -4,10 +4,20 @@
 
 #include <errno.h>
 
-/* Ports to try, for each worker that a flow could belong to, before reserving more. */
 enum {
-    TRIES_PER_WORKER = 8
+    /* Ports to try, for each worker that a flow could belong to, before reserving more. */
+    TRIES_PER_WORKER = 8,
+    /* No port is used twice before there are this many: peers and NATs remember a flow a while. */
+    FRESH_PORTS = 1024,
 };
+
+/* Each port holds a descriptor, and most of those must be left to the program. */
+static bool wants_fresh_port(struct pillion *stack)
+{
+    unsigned count = atomic_load_explicit(&stack->client_ports.count, memory_order_relaxed);
+    return count < min_u64(FRESH_PORTS, stack->descriptor_limit / 4) &&
+           !atomic_load_explicit(&stack->ports_ran_out, memory_order_relaxed);
+}
 
 /* Reserving a port takes system calls, so it is kept and used again for later connections. */
 static int reserve_client_port(struct pillion *stack)
@@ -28,8 +38,7 @@ static int reserve_client_port(struct pillion *stack)
     } else if (socket >= 0) {
         close(socket);
     }
-    if (error && !stack->warned_of_ports) {
-        stack->warned_of_ports = true;
+    if (error && !atomic_exchange(&stack->ports_ran_out, true)) {
         stack_log(stack, PILLION_LOG_WARNING,
                   "cannot reserve more than %u local ports (%s): raise the descriptor limit "
                   "(ulimit -n), or widen net.ipv4.ip_local_port_range",
@@ -74,7 +83,8 @@ static int connect_to(struct pillion_worker *worker, const struct endpoint *remo
     if (!paths_choose_source(&worker->paths, &flow.remote, &flow.local))
         return -ENETUNREACH;
 
-    int result = try_reserved_ports(worker, &flow, TRIES_PER_WORKER * stack->worker_count);
+    unsigned tries = wants_fresh_port(stack) ? 0 : TRIES_PER_WORKER * stack->worker_count;
+    int result = try_reserved_ports(worker, &flow, tries);
     while (result == -EADDRINUSE) {
         int index = reserve_client_port(stack);
         if (index < 0) {

@@ -184,16 +184,16 @@ static int accept_connection(struct pillion_worker *worker, int number)
         return -EMFILE;
 
     /* The kernel's clients go first, or a busy interface would starve them. */
+    int result = -EAGAIN;
     if (unlikely(handle->kernel_may_accept)) {
-        int result = kernel_connection_accept(worker, worker->stack->listeners[number].socket);
+        result = kernel_connection_accept(worker, worker->stack->listeners[number].socket);
         if (result >= 0)
             return result;
-        /* Out of descriptors, try again at the next arrival instead of spinning. */
-        handle->kernel_may_accept = result == -ECONNABORTED;
+        handle->kernel_may_accept = result != -EAGAIN;
     }
     struct tcp_connection *connection = tcp_accept(handle->listener, (uint32_t)accepted);
     if (!connection)
-        return -EAGAIN;
+        return result;
     handles_take(&worker->handles, HANDLE_CONNECTION)->connection = connection;
     return accepted;
 }

@@ -6,6 +6,7 @@
 #include <errno.h>
 #include <stdlib.h>
 #include <sys/random.h>
+#include <sys/resource.h>
 
 enum {
     MIN_WORKER_MEMORY = 16 << 20,
@@ -120,6 +121,9 @@ static int attach(struct pillion *stack, const struct pillion_options *options)
 /* Only after the attach: some drivers change their queues for XDP. */
 static int plan_workers(struct pillion *stack, unsigned workers)
 {
+    struct rlimit descriptors = {0};
+    getrlimit(RLIMIT_NOFILE, &descriptors);
+    stack->descriptor_limit = descriptors.rlim_cur;
     stack->worker_count = workers;
     stack->queue_count = device_receive_queues(stack->device.name);
     stack->frame_size = stack->device.mtu + ETHERNET_HEADER + XSK_HEADROOM <= 2048 ? 2048 : 4096;

@@ -42,6 +42,7 @@ struct pillion {
     pillion_log_fn *log;
     void *log_context;
     cpu_set_t cpus;
+    uint64_t descriptor_limit;
 
     /* Every flow belongs to one worker: by the NIC's hash if we know it, else by our own. */
     bool follows_rss;
@@ -52,7 +53,7 @@ struct pillion {
 
     /* Guards the rest, and changes to the pipeline. Taken after a worker's lock, never before. */
     struct lock lock;
-    bool warned_of_ports;
+    atomic_bool ports_ran_out;
     struct listening_port listeners[MAX_LISTENERS];
     struct address_list addresses;
     struct address_list new_addresses;

@@ -2,6 +2,8 @@
 /* Connections that we open. */
 #include "rig.h"
 
+#include <sys/resource.h>
+
 static void data_may_be_queued_before_the_handshake(void **state)
 {
     (void)state;
@@ -47,24 +49,33 @@ static void each_failure_has_its_errno(void **state)
     assert_int_equal(pillion_connect(rig.worker, (void *)&local, 2), -EINVAL);
 }
 
-static void local_ports_are_reserved_and_used_again(void **state)
+static uint16_t port_of_a_refused_attempt(void)
+{
+    struct address local;
+    int handle = connect_to(rig.worker, rig.peer_v4, 8001);
+    assert_int_equal(pillion_addresses(rig.worker, handle, &local.storage, NULL), 0);
+    await(rig.worker, handle, PILLION_ERROR);
+    pillion_close(rig.worker, handle);
+    return ntohs(local.v4.sin_port);
+}
+
+static void local_ports_are_reserved_and_used_in_turn(void **state)
 {
     (void)state;
-    struct address first;
-    struct address later;
-    int handle = connect_to(rig.worker, rig.peer_v4, 8001);
-    pillion_addresses(rig.worker, handle, &first.storage, NULL);
+    static int uses[65536];
+    struct rlimit descriptors;
+    getrlimit(RLIMIT_NOFILE, &descriptors);
+    rlim_t fresh = descriptors.rlim_cur < 4096 ? descriptors.rlim_cur / 4 : 1024;
 
+    for (int round = 1; round <= 2; round++)
+        for (rlim_t i = 0; i < fresh; i++)
+            assert_int_equal(++uses[port_of_a_refused_attempt()], round);
+
+    struct address taken = address_of(rig.own_v4, port_of_a_refused_attempt());
     int rival = socket(AF_INET, SOCK_STREAM, 0);
-    assert_int_equal(bind(rival, &first.any, sizeof(first.v4)), -1);
+    assert_int_equal(bind(rival, &taken.any, taken.length), -1);
     assert_int_equal(errno, EADDRINUSE);
     close(rival);
-
-    await(rig.worker, handle, PILLION_ERROR);
-    handle = connect_to(rig.worker, rig.peer_v4, 8001);
-    pillion_addresses(rig.worker, handle, &later.storage, NULL);
-    assert_int_equal(later.v4.sin_port, first.v4.sin_port);
-    await(rig.worker, handle, PILLION_ERROR);
 }
 
 static void replies_reach_the_worker_that_connected(void **state)
@@ -90,7 +101,7 @@ int run_outgoing_tests(void)
     const struct CMUnitTest tests[] = {
         RIG_TEST(data_may_be_queued_before_the_handshake),
         RIG_TEST(each_failure_has_its_errno),
-        RIG_TEST(local_ports_are_reserved_and_used_again),
+        RIG_TEST(local_ports_are_reserved_and_used_in_turn),
         cmocka_unit_test_teardown(replies_reach_the_worker_that_connected, rig_tear_down),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
