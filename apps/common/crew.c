@@ -106,8 +106,9 @@ void crew_give_order(struct crew *crew, enum crew_order order)
         if (current >= order)
             return;
     } while (!atomic_compare_exchange_weak(&crew->order, &current, order));
-    for (unsigned i = 0; i < crew->size; i++)
-        pillion_wake(pillion_worker(crew->stack, i));
+    struct pillion_worker *worker;
+    for (unsigned i = 0; (worker = pillion_worker(crew->stack, i)); i++)
+        pillion_wake(worker);
 }
 
 void crew_dismiss(struct crew *crew)
