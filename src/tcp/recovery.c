@@ -67,7 +67,8 @@ void recovery_on_new_ack(struct tcp_connection *c, uint32_t acked)
     }
     if (unlikely(c->recovery != RECOVERY_NONE)) {
         /* RFC 3465 §2.3: one ACK may now cover much that arrived long ago. */
-        acked = min_u32(acked, c->mss);
+        if (c->recovery == RECOVERY_TIMEOUT)
+            acked = min_u32(acked, c->mss);
         if (!seq_before(c->snd_una, c->recover))
             c->recovery = c->snd_una == c->recover ? RECOVERY_SETTLING : RECOVERY_NONE;
     }

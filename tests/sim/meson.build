@@ -1,0 +1,15 @@
+sim_headers = include_directories('.')
+sim_library = static_library(
+  'sim-common',
+  'common/invariants.c',
+  'common/memory.c',
+  'common/stream.c',
+  dependencies: core_dep,
+)
+sim_dep = declare_dependency(
+  link_with: sim_library,
+  include_directories: sim_headers,
+  dependencies: [core_dep, cmocka],
+)
+
+subdir('scripted')

@@ -1,0 +1,210 @@
+/* SPDX-License-Identifier: MIT */
+#include "common/invariants.h"
+
+#define HOLDS(condition)       \
+    do {                       \
+        if (!(condition))      \
+            return #condition; \
+    } while (0)
+
+#define SOUND(call)                 \
+    do {                            \
+        const char *fault = (call); \
+        if (fault)                  \
+            return fault;           \
+    } while (0)
+
+const char *buffer_fault(const struct buffer *buffer)
+{
+    const struct chunk *last = NULL;
+    uint32_t length = 0;
+    for (const struct chunk *chunk = buffer->head; chunk; chunk = chunk->next) {
+        HOLDS(chunk->start < chunk->end && chunk->end <= chunk->capacity);
+        length += chunk_length(chunk);
+        last = chunk;
+    }
+    HOLDS(buffer->tail == last);
+    HOLDS(buffer->length == length);
+    return NULL;
+}
+
+const char *reassembly_fault(const struct reassembly *queue, uint32_t rcv_nxt, uint32_t rcv_edge)
+{
+    const struct chunk *last = NULL;
+    uint32_t lowest = rcv_nxt + 1;
+    uint32_t count = 0;
+    uint32_t memory = 0;
+    for (const struct chunk *chunk = queue->head; chunk; chunk = chunk->next) {
+        HOLDS(chunk->start < chunk->end && chunk->end <= chunk->capacity);
+        HOLDS(!seq_before(chunk->seq, lowest));
+        lowest = chunk->seq + chunk_length(chunk);
+        HOLDS(!seq_after(lowest, rcv_edge));
+        count++;
+        memory += chunk->capacity;
+        last = chunk;
+    }
+    HOLDS(queue->tail == last && queue->count == count && queue->memory == memory);
+    return NULL;
+}
+
+static bool same_position(struct position a, struct position b)
+{
+    return a.chunk == b.chunk && a.offset == b.offset;
+}
+
+const char *flight_fault(const struct flight *flight, const struct buffer *bytes, uint32_t snd_una,
+                         uint32_t snd_nxt)
+{
+    const struct sent_segment *last = NULL;
+    struct position position = buffer_front(bytes);
+    uint32_t seq = snd_una;
+    uint32_t lost = 0;
+    bool hint_passed = false;
+
+    for (const struct sent_segment *sent = flight->head; sent; sent = sent->next) {
+        HOLDS(sent->seq == seq && sent_span(sent) > 0);
+        HOLDS(seq - snd_una + sent->length <= bytes->length);
+        HOLDS(sent->length == 0 || same_position(sent_position(sent), position));
+        HOLDS(!(sent->marks & SENT_FIN) || !sent->next);
+        hint_passed |= sent == flight->lost_hint;
+        HOLDS(!(sent->marks & SENT_LOST) || hint_passed);
+        lost += sent->marks & SENT_LOST ? sent_span(sent) : 0;
+        position = position_read(position, NULL, sent->length);
+        seq += sent_span(sent);
+        last = sent;
+    }
+    HOLDS(seq == snd_nxt);
+    HOLDS(flight->tail == last && flight->lost_bytes == lost);
+    HOLDS(hint_passed || !flight->lost_hint);
+    HOLDS(flight->delivered_bytes <= snd_nxt - snd_una);
+    return NULL;
+}
+
+static const char *sender_fault(const struct tcp_stack *stack, const struct tcp_connection *c)
+{
+    SOUND(flight_fault(&c->flight, &c->sending, c->snd_una, c->snd_nxt));
+    bool fin_in_flight = c->flight.tail && c->flight.tail->marks & SENT_FIN;
+    uint32_t sent = connection_in_flight(c) - fin_in_flight;
+    HOLDS(sent + c->unsent == c->sending.length);
+    HOLDS(c->unsent == 0 ||
+          same_position(c->next_unsent, position_read(buffer_front(&c->sending), NULL, sent)));
+    HOLDS(!fin_in_flight || (c->write_closed && !c->fin_due && c->unsent == 0));
+    HOLDS(c->snd_wnd <= c->max_snd_wnd);
+    HOLDS(c->mss > 0 && c->mss <= stack_mss(stack, &c->entry.flow));
+    HOLDS(c->congestion.window > 0);
+    HOLDS(c->rtt.timeout >= RTO_MARGIN && c->rtt.timeout <= RTO_MAX);
+    HOLDS(c->recovery == RECOVERY_NONE || seq_between(c->recover, c->snd_una, c->snd_nxt));
+    return NULL;
+}
+
+static const char *receiver_fault(const struct tcp_connection *c)
+{
+    SOUND(buffer_fault(&c->received));
+    SOUND(reassembly_fault(&c->reassembly, c->rcv_nxt, c->rcv_edge));
+    HOLDS(seq_between(c->rcv_nxt, c->rcv_acked, c->rcv_edge));
+    HOLDS(!c->fin_seen || c->read_closed || seq_before(c->rcv_nxt, c->fin_seq));
+    HOLDS(c->holder != HELD_BY_NOBODY || c->received.length == 0);
+    return NULL;
+}
+
+static const char *state_fault(const struct tcp_connection *c)
+{
+    enum tcp_state state = c->entry.state;
+    HOLDS(c->read_closed == (state == TCP_STATE_CLOSE_WAIT || state == TCP_STATE_CLOSING ||
+                             state == TCP_STATE_LAST_ACK));
+    HOLDS(c->write_closed == (state != TCP_STATE_ESTABLISHED && state != TCP_STATE_CLOSE_WAIT));
+    HOLDS(!c->write_closed || (state == TCP_STATE_FIN_WAIT_2) == !(c->fin_due || c->flight.head));
+    HOLDS(c->error == 0);
+    return NULL;
+}
+
+/* Whatever is left to do, something will bring the connection back to do it. */
+static const char *liveness_fault(const struct tcp_connection *c)
+{
+    const uint64_t *deadlines = c->deadlines;
+    for (int which = 0; which < TIMER_COUNT; which++)
+        HOLDS(!deadlines[which] || (link_is_listed(&c->entry.timer.link) &&
+                                    c->entry.timer.deadline <= deadlines[which]));
+    HOLDS(!c->flight.head || deadlines[TIMER_RETRANSMIT]);
+    HOLDS((c->holder == HELD_BY_NOBODY) == (deadlines[TIMER_ORPHAN] != 0));
+    if (link_is_listed(&c->output_link))
+        return NULL;
+    HOLDS(!c->acks_owed && !c->syn_due && !c->probe_due);
+    HOLDS(c->rcv_acked == c->rcv_nxt || deadlines[TIMER_ACK]);
+    HOLDS(!(c->unsent || c->fin_due || connection_is_opening(c)) || deadlines[TIMER_RETRANSMIT] ||
+          deadlines[TIMER_MEMORY]);
+    return NULL;
+}
+
+static const char *connection_fault(const struct tcp_stack *stack, const struct tcp_connection *c)
+{
+    SOUND(buffer_fault(&c->sending));
+    if (!connection_is_opening(c)) {
+        SOUND(state_fault(c));
+        SOUND(sender_fault(stack, c));
+        SOUND(receiver_fault(c));
+    }
+    return liveness_fault(c);
+}
+
+static const char *entry_fault(const struct tcp_stack *stack, const struct tcp_entry *entry,
+                               struct tcp_counters *found)
+{
+    HOLDS(table_find(&stack->table, entry->hash, &entry->flow) == entry);
+    HOLDS(entry->state != TCP_STATE_CLOSED);
+    HOLDS(!link_is_listed(&entry->timer.link) ||
+          tcp_deadline(stack) < entry->timer.deadline + 1024);
+
+    if (entry->state != TCP_STATE_HALF_OPEN && entry->state != TCP_STATE_TIME_WAIT) {
+        found->current_connections++;
+        return connection_fault(stack, container_of(entry, struct tcp_connection, entry));
+    }
+    found->current_half_open += entry->state == TCP_STATE_HALF_OPEN;
+    found->current_time_wait += entry->state == TCP_STATE_TIME_WAIT;
+    HOLDS(link_is_listed(&entry->timer.link));
+    return NULL;
+}
+
+static uint32_t list_length(const struct link *list)
+{
+    uint32_t length = 0;
+    for (const struct link *at = list->next; at != list; at = at->next)
+        length++;
+    return length;
+}
+
+const char *stack_fault(const struct tcp_stack *stack)
+{
+    const struct table *table = &stack->table;
+    const struct tcp_counters *counters = &stack->counters;
+    struct tcp_counters found = {0};
+
+    for (uint32_t bucket = 0; bucket < table_bucket_count(table); bucket++)
+        for (const struct tcp_entry *entry = table->buckets[bucket]; entry; entry = entry->next)
+            SOUND(entry_fault(stack, entry, &found));
+    HOLDS(counters->current_connections == found.current_connections);
+    HOLDS(counters->current_half_open == found.current_half_open);
+    HOLDS(counters->current_time_wait == found.current_time_wait);
+    HOLDS(table->count ==
+          found.current_connections + found.current_half_open + found.current_time_wait);
+    HOLDS(found.current_half_open <= stack->config.max_half_open);
+    HOLDS(found.current_time_wait <= stack->config.max_time_wait);
+    HOLDS(stack->reply_count == list_length(&stack->replies));
+
+    for (struct link *at = stack->listeners.next; at != &stack->listeners; at = at->next) {
+        const struct tcp_listener *listener = container_of(at, struct tcp_listener, link);
+        HOLDS(listener->queued == list_length(&listener->accept_queue));
+        HOLDS(listener->queued <= listener->backlog && listener->queued <= listener->offspring);
+    }
+    return NULL;
+}
+
+const char *leftover_fault(const struct tcp_stack *stack, const struct arena *arena)
+{
+    SOUND(stack_fault(stack));
+    HOLDS(stack->table.count == 0);
+    HOLDS(arena->bytes_in_use == 0);
+    HOLDS(tcp_deadline(stack) == NEVER);
+    HOLDS(!tcp_has_output(stack) && !tcp_has_events(stack) && !tcp_is_delivering(stack));
+    return NULL;
+}

@@ -1,0 +1,163 @@
+/* SPDX-License-Identifier: MIT */
+/* Segments that must change nothing: the defences of RFC 5961, and frames that are malformed. */
+#include "scripted/peer.h"
+#include "wire/checksum.h"
+
+/* §3.2 */
+script(reset_must_hit_the_exact_sequence_number)
+{
+    establish();
+    inject(RST, .seq = 0);
+    inject(RST, .seq = 70000);
+    expect_silence(0);
+    inject(RST, .seq = 2);
+    expect(ACK, .seq = 1, .ack = 1);
+    assert_state(ESTABLISHED);
+    assert_int_equal(COUNTER(drop_out_of_window), 3);
+    inject(RST, .seq = 1);
+    assert_state(CLOSED);
+    expect_silence(0);
+}
+
+script(reset_may_repeat_our_last_ack)
+{
+    establish();
+    inject(ACK, .seq = 1, .ack = 1, .length = 10);
+    inject(RST, .seq = 1);
+    assert_int_equal(tcp_error(CONNECTION), ECONNRESET);
+}
+
+/* §4.2 */
+script(syn_is_challenged_wherever_it_lies)
+{
+    establish();
+    for (uint32_t seq = 1; seq < 1000000; seq *= 100) {
+        inject(SYN, .seq = seq);
+        expect(ACK, .seq = 1, .ack = 1);
+        expect_silence(500);
+    }
+    assert_state(ESTABLISHED);
+    assert_int_equal(COUNTER(drop_bad_flags), 3);
+}
+
+/* §5.2 */
+script(data_needs_a_plausible_ack)
+{
+    establish();
+    inject(ACK, .seq = 1, .ack = 2, .length = 10);
+    expect(ACK, .seq = 1, .ack = 1);
+    expect_silence(500);
+    inject(ACK, .seq = 1, .ack = -60000, .length = 10);
+    expect(ACK, .seq = 1, .ack = 1);
+    assert_int_equal(COUNTER(drop_bad_ack), 2);
+    inject(PSH, .seq = 1, .length = 10);
+    assert_int_equal(COUNTER(drop_bad_flags), 1);
+    assert_int_equal(app_read_result(), -EAGAIN);
+    inject(ACK, .seq = 1, .ack = 1 - 60000, .length = 10);
+    app_read(10);
+}
+
+/* §7 */
+script(challenges_are_throttled_for_each_connection_alone)
+{
+    establish();
+    establish_with(PACKET(SYN, .flow = 1));
+    inject(RST, .seq = 2);
+    expect(ACK, .seq = 1, .ack = 1);
+    expect_silence(499);
+    inject(SYN, .seq = 2);
+    inject(ACK, .seq = 100000, .ack = 1);
+    inject(RST, .flow = 1, .seq = 2);
+    expect(ACK, .flow = 1, .seq = 1, .ack = 1);
+    expect_silence(1);
+    inject(ACK, .seq = 100000, .ack = 1);
+    expect(ACK, .seq = 1, .ack = 1);
+    assert_int_equal(COUNTER(challenge_acks), 3);
+}
+
+script(segment_beyond_the_window_acknowledges_nothing)
+{
+    establish();
+    app_write(1000);
+    expect_segments(1, 1);
+    inject(ACK, .seq = 65537, .ack = 1001, .length = 10);
+    expect(ACK, .seq = 1001, .ack = 1);
+    assert_int_equal(host_status().unacknowledged, 1000);
+}
+
+static uint32_t tcp_offset(void)
+{
+    return ETHERNET_HEADER + (scene.ipv6 ? IPV6_HEADER : IPV4_HEADER);
+}
+
+script(each_malformed_frame_is_counted_by_its_reason)
+{
+    const struct {
+        uint32_t at;
+        uint8_t value;
+        const uint64_t *counter;
+    } cases[] = {
+        {ETHERNET_HEADER - 1, 0x06, &COUNTER(drop_not_tcp)},
+        {ETHERNET_HEADER, 0x55, &COUNTER(drop_bad_ip_header)},
+        {tcp_offset() + 12, 0x40, &COUNTER(drop_bad_tcp_header)},
+        {tcp_offset() + 13, SYN | PSH, &COUNTER(drop_bad_checksum)},
+    };
+    uint8_t frame[MAX_FRAME];
+    app_listen(8);
+
+    for (unsigned i = 0; i < COUNT(cases); i++) {
+        uint32_t length = write_frame(frame, PACKET(SYN));
+        frame[cases[i].at] = cases[i].value;
+        deliver_frame(frame, length);
+        assert_int_equal(*cases[i].counter, 1);
+    }
+    deliver_frame(frame, write_frame(frame, PACKET(SYN, .length = 20)) - 1);
+    assert_int_equal(COUNTER(drop_truncated), 1);
+    uint32_t length = write_frame(frame, PACKET(SYN));
+    store_be16(frame + tcp_offset(), 0);
+    deliver_frame(frame, length);
+    assert_int_equal(COUNTER(drop_bad_address), 1);
+
+    assert_int_equal(COUNTER(segments_received), 0);
+    expect_silence(0);
+}
+
+static void inject_syn_with_unfinished_checksum(void)
+{
+    uint8_t frame[MAX_FRAME];
+    struct flow flow = flow_number(0);
+    uint32_t length = write_frame(frame, PACKET(SYN));
+    uint16_t pseudo = checksum_fold(checksum_pseudo_header(&flow, TCP_HEADER));
+    memcpy(frame + tcp_offset() + 16, &pseudo, sizeof(pseudo));
+    deliver_frame(frame, length);
+}
+
+script(unfinished_checksum_passes_only_where_trusted)
+{
+    inject_syn_with_unfinished_checksum();
+    expect_silence(0);
+    assert_int_equal(COUNTER(drop_bad_checksum), 1);
+
+    scene.config.trust_unfinished_checksums = true;
+    restart_host();
+    inject_syn_with_unfinished_checksum();
+    expect(RST | ACK, .ack = 1);
+    assert_int_equal(COUNTER(unfinished_checksums), 1);
+    assert_int_equal(COUNTER(segments_received), 1);
+    assert_int_equal(COUNTER(segments_sent), 1);
+}
+
+int main(void)
+{
+    const struct CMUnitTest scripts[] = {
+        SCRIPT(reset_must_hit_the_exact_sequence_number),
+        SCRIPT(reset_may_repeat_our_last_ack),
+        SCRIPT(syn_is_challenged_wherever_it_lies),
+        SCRIPT(data_needs_a_plausible_ack),
+        SCRIPT(challenges_are_throttled_for_each_connection_alone),
+        SCRIPT(segment_beyond_the_window_acknowledges_nothing),
+        SCRIPT(each_malformed_frame_is_counted_by_its_reason),
+        SCRIPT(unfinished_checksum_passes_only_where_trusted),
+    };
+    return run_scripts(scripts);
+}

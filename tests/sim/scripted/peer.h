@@ -1,0 +1,145 @@
+/* SPDX-License-Identifier: MIT */
+/*
+ * One stack, the host, against a peer that a script plays on a virtual clock:
+ *
+ *     inject(SYN, .mss = 1000);
+ *     expect(SYN | ACK, .ack = 1);
+ *     expect_after(1000, SYN | ACK, .ack = 1);
+ *
+ * Sequence numbers count from each side's SYN, and times are milliseconds. The host's invariants
+ * are checked at every step, and after each script all its memory must come back.
+ */
+#pragma once
+
+#include "common/check.h"
+#include "common/invariants.h"
+#include "common/memory.h"
+
+#include <errno.h>
+
+enum {
+    FIN = SEGMENT_FIN,
+    SYN = SEGMENT_SYN,
+    RST = SEGMENT_RST,
+    PSH = SEGMENT_PSH,
+    ACK = SEGMENT_ACK,
+    SHUT = -1, /* a window of zero */
+    HOST_PORT = 80,
+    MAX_FLOWS = 256,
+    LISTENER = MAX_FLOWS, /* its token; a connection's is its flow */
+    MAX_FRAME = ETHERNET_HEADER + 9000,
+};
+
+/* A field that is left out is 0, unless it says otherwise. */
+struct packet {
+    uint8_t flags; /* in what is expected, PSH is checked only if given */
+    unsigned flow;
+    uint32_t seq;
+    uint32_t ack;
+    uint32_t length;
+    int window;   /* left out: 60000 from the peer, and anything from the host */
+    uint16_t mss; /* options are sent only if given, and checked only if given */
+    uint8_t scale;
+    uint32_t stamp; /* TSval */
+    uint32_t echo;  /* TSecr; left out, the peer echoes the host's latest */
+};
+
+struct scene {
+    bool ipv6;
+    uint64_t now;
+    struct tcp_config config;
+    struct arena *arena;
+    struct tcp_stack *stack;
+    struct tcp_listener *listener;
+    struct tcp_connection *connections[MAX_FLOWS];
+    struct hoard hoard;
+    uint32_t host_iss[MAX_FLOWS];
+    uint32_t peer_iss;
+    uint32_t host_stamp;
+    uint32_t written[MAX_FLOWS];
+    uint32_t read[MAX_FLOWS];
+};
+
+extern struct scene scene;
+
+/* Most scripts have one connection, on flow 0. */
+#define CONNECTION (scene.connections[0])
+#define COUNTER(name) (tcp_counters(scene.stack)->name)
+
+/* peer.c */
+
+struct place {
+    const char *file;
+    int line;
+};
+
+#define HERE ((struct place){__FILE__, __LINE__})
+#define PACKET(...) ((struct packet){.flags = __VA_ARGS__})
+
+#define inject(...) inject_at(HERE, PACKET(__VA_ARGS__))
+/* The host's next segment, which must be ready now. Gives its header as it was on the wire. */
+#define expect(...) expect_at(HERE, 0, PACKET(__VA_ARGS__))
+/* The same after that much silence, give or take the timers' granularity. */
+#define expect_after(ms, ...) expect_at(HERE, ms, PACKET(__VA_ARGS__))
+#define expect_silence(ms) expect_silence_at(HERE, ms)
+/* Lets time pass, and gives the number of segments that the host sent and the peer ignored. */
+#define ignore_for(ms) ignore_for_at(HERE, ms)
+
+void inject_at(struct place place, struct packet packet);
+struct segment_header expect_at(struct place place, uint64_t ms, struct packet packet);
+void expect_silence_at(struct place place, uint64_t ms);
+unsigned ignore_for_at(struct place place, uint64_t ms);
+
+/* As the host sees it. */
+struct flow flow_number(unsigned flow);
+/* For scripts that spoil a frame before they deliver it. */
+uint32_t write_frame(uint8_t *frame, struct packet packet);
+void deliver_frame(const uint8_t *frame, uint32_t length);
+
+/* Replaces an unused host with one that follows scene.config and scene.now. */
+void restart_host(void);
+
+int scene_set_up(void **state);
+int scene_tear_down(void **state);
+#define SCRIPT(name) cmocka_unit_test_setup_teardown(name, scene_set_up, scene_tear_down)
+#define script(name) static void name(__attribute__((unused)) void **state)
+
+/* Runs them over IPv4, and again over IPv6. */
+#define run_scripts(scripts)                                                          \
+    (scene.ipv6 = false, cmocka_run_group_tests_name("IPv4", scripts, NULL, NULL)) || \
+        (scene.ipv6 = true, cmocka_run_group_tests_name("IPv6", scripts, NULL, NULL))
+
+/* phrases.c: the host's application, and exchanges that many scripts share. */
+
+void app_listen(uint32_t backlog);
+void app_accept(unsigned flow);
+void app_connect(unsigned flow);
+/* Each must move exactly that many bytes, and what is read must be what the peer sent. */
+void app_write(uint32_t size);
+void app_read(uint32_t size);
+void app_write_on(unsigned flow, uint32_t size);
+void app_read_on(unsigned flow, uint32_t size);
+/* What receiving gives when there are no bytes: 0 at the end of the stream, or an error. */
+int app_read_result(void);
+void app_shutdown(void);
+void app_close(void);
+void app_abort(void);
+/* Takes all events, and says whether this token was among them. */
+bool had_event(uint32_t token);
+
+/* A passive open with a round trip of 100 ms, which makes the time-out 300 ms. */
+void establish_with(struct packet syn);
+/* With an MSS of 1000, and no other option. */
+void establish(void);
+/* Full segments of 1000 bytes from `seq` on, and then nothing more. */
+#define expect_segments(seq, count) expect_segments_at(HERE, seq, count)
+void expect_segments_at(struct place place, uint32_t seq, unsigned count);
+void inject_segments(uint32_t seq, unsigned count);
+
+/* Of flow 0, from the host's table, so also when no application holds it. */
+enum tcp_state host_state(void);
+#define assert_state(name) assert_int_equal(host_state(), TCP_STATE_##name)
+struct tcp_status host_status(void);
+uint64_t host_timeout_ms(void);
+/* Leaves nothing in the pools from which ordinary chunks come. */
+void use_up_chunks(void);

@@ -1,0 +1,217 @@
+/* SPDX-License-Identifier: MIT */
+/* Taking data in: acknowledgements (RFC 9293 §3.8.6.3, RFC 5681 §4.2), and the window offered. */
+#include "scripted/peer.h"
+
+/* The handshake's 65535 bytes of window, used up, with a buffer that holds no more. */
+static void fill_window(void)
+{
+    establish();
+    tcp_set_receive_limit(scene.stack, CONNECTION, 65535);
+    inject_segments(1, 65);
+    inject(ACK, .seq = 65001, .ack = 1, .length = 535);
+    expect(ACK, .seq = 1, .ack = 65536, .window = SHUT);
+}
+
+script(lone_segment_is_acknowledged_after_40_ms)
+{
+    establish();
+    inject(ACK, .seq = 1, .ack = 1, .length = 10);
+    assert_true(had_event(0));
+    expect_silence(30);
+    inject(ACK, .seq = 11, .ack = 1, .length = 10);
+    expect_after(10, ACK, .seq = 1, .ack = 21);
+    assert_int_equal(COUNTER(delayed_acks), 1);
+    assert_int_equal(COUNTER(bytes_received), 20);
+    expect_silence(1000);
+}
+
+script(every_second_full_segment_is_acknowledged_at_once)
+{
+    establish();
+    for (uint32_t seq = 1; seq < 6000; seq += 2000) {
+        inject_segments(seq, 1);
+        expect_silence(1);
+        inject_segments(seq + 1000, 1);
+        expect(ACK, .seq = 1, .ack = seq + 2000);
+    }
+    expect_silence(1000);
+}
+
+script(reply_carries_the_ack)
+{
+    establish();
+    inject(ACK, .seq = 1, .ack = 1, .length = 10);
+    app_read(10);
+    app_write(20);
+    expect(PSH | ACK, .seq = 1, .ack = 11, .length = 20);
+    expect_silence(290);
+}
+
+script(each_segment_beyond_a_hole_gets_a_bare_duplicate_ack)
+{
+    establish();
+    inject_segments(1, 1);
+    inject_segments(2001, 3);
+    app_write(10);
+    uint16_t window = expect(ACK, .seq = 1, .ack = 1001).window;
+    app_read(1000);
+    for (int duplicate = 0; duplicate < 3; duplicate++)
+        expect(ACK, .seq = 1, .ack = 1001, .window = window);
+    expect(ACK, .seq = 1, .ack = 1001, .length = 10);
+    assert_int_equal(app_read_result(), -EAGAIN);
+
+    inject(ACK, .seq = 1001, .ack = 1, .length = 400);
+    expect(ACK, .seq = 11, .ack = 1401);
+    inject(ACK, .seq = 1201, .ack = 1, .length = 1000);
+    expect(ACK, .seq = 11, .ack = 5001);
+    app_read(4000);
+    assert_int_equal(COUNTER(out_of_order_segments), 3);
+}
+
+script(acks_are_quick_for_a_while_after_a_loss)
+{
+    establish();
+    inject(ACK, .seq = 2, .ack = 1, .length = 1);
+    ignore_for(0);
+    uint32_t seq = 1;
+    for (; seq < 161; seq += 10) {
+        inject(ACK, .seq = seq, .ack = 1, .length = 10);
+        expect(ACK, .seq = 1, .ack = seq + 10);
+    }
+    inject(ACK, .seq = seq, .ack = 1, .length = 10);
+    expect_after(40, ACK, .seq = 1, .ack = seq + 10);
+}
+
+script(duplicates_are_acknowledged_and_not_delivered)
+{
+    establish();
+    inject_segments(1, 2);
+    ignore_for(0);
+    for (uint32_t seq = 1; seq < 2000; seq += 1000) {
+        inject_segments(seq, 1);
+        expect(ACK, .seq = 1, .ack = 2001);
+    }
+    assert_int_equal(COUNTER(drop_out_of_window), 1);
+    assert_int_equal(COUNTER(drop_duplicate), 1);
+    app_read(2000);
+    assert_int_equal(app_read_result(), -EAGAIN);
+}
+
+/* RFC 9293 §3.8.4 */
+script(keep_alives_are_answered_and_deliver_nothing)
+{
+    establish();
+    for (uint32_t probe = 0; probe < 4; probe++) {
+        inject(ACK, .seq = 0, .ack = 1, .length = probe % 2);
+        expect(ACK, .seq = 1, .ack = 1);
+    }
+    assert_false(had_event(0));
+}
+
+script(data_and_fin_beyond_the_window_are_cut_off)
+{
+    establish();
+    tcp_set_receive_limit(scene.stack, CONNECTION, 65535);
+    inject_segments(1, 65);
+    inject(FIN | ACK, .seq = 65001, .ack = 1, .length = 1000);
+    expect(ACK, .seq = 1, .ack = 65536, .window = SHUT);
+    app_read(65535);
+    assert_int_equal(app_read_result(), -EAGAIN);
+}
+
+script(shut_window_answers_probes_and_takes_acks)
+{
+    fill_window();
+    app_write(10);
+    expect(ACK, .seq = 1, .ack = 65536, .length = 10);
+    inject(ACK, .seq = 65535, .ack = 1);
+    expect(ACK, .seq = 11, .ack = 65536, .window = SHUT);
+    inject(ACK, .seq = 65536, .ack = 11, .length = 1);
+    expect(ACK, .seq = 11, .ack = 65536, .window = SHUT);
+    assert_int_equal(host_status().unacknowledged, 0);
+    inject(FIN | ACK, .seq = 65536, .ack = 11);
+    expect(ACK, .seq = 11, .ack = 65537, .window = SHUT);
+}
+
+/* RFC 9293 §3.8.6.2.2 */
+script(window_reopens_unasked_once_a_segment_fits)
+{
+    fill_window();
+    app_read(999);
+    expect_silence(1000);
+    inject(ACK, .seq = 65535, .ack = 1);
+    expect(ACK, .seq = 1, .ack = 65536, .window = SHUT);
+    app_read(1);
+    expect(ACK, .seq = 1, .ack = 65536, .window = 1000);
+    app_read(1000);
+    expect_silence(1000);
+    app_read(63535);
+    expect(ACK, .seq = 1, .ack = 65536, .window = 65535);
+}
+
+script(larger_buffer_opens_the_window)
+{
+    fill_window();
+    tcp_set_receive_limit(scene.stack, CONNECTION, 70535);
+    expect(ACK, .seq = 1, .ack = 65536, .window = 5000);
+    inject_segments(65536, 4);
+    expect(ACK, .seq = 1, .ack = 69536, .window = 1000);
+    /* No second segment can follow to end a delay. */
+    inject(ACK, .seq = 69536, .ack = 1, .length = 500);
+    expect(ACK, .seq = 1, .ack = 70036, .window = 500);
+}
+
+/* RFC 9293 §3.8.6 (SHLD-14) */
+script(smaller_buffer_does_not_pull_the_edge_back)
+{
+    establish();
+    tcp_set_receive_limit(scene.stack, CONNECTION, TCP_MIN_BUFFER);
+    inject_segments(1, 10);
+    expect(ACK, .seq = 1, .ack = 10001, .window = 55535);
+    app_read(10000);
+}
+
+script(scattered_bytes_take_bounded_memory)
+{
+    establish();
+    size_t before = scene.arena->bytes_in_use;
+    for (uint32_t seq = 2; seq < 4000; seq += 2)
+        inject(ACK, .seq = seq, .ack = 1, .length = 1);
+    assert_true(COUNTER(drop_reassembly_limit) > 0);
+    assert_in_range(scene.arena->bytes_in_use - before, 1, TCP_DEFAULT_RECEIVE_BUFFER);
+    inject_segments(1, 4);
+    app_read(4000);
+}
+
+script(peeking_takes_nothing_until_it_is_consumed)
+{
+    const uint8_t *data;
+    establish();
+    inject(ACK, .seq = 1, .ack = 1, .length = 100);
+    assert_int_equal(tcp_peek(CONNECTION, &data), 100);
+    assert_int_equal(tcp_consume(scene.stack, CONNECTION, 101), -EINVAL);
+    app_read(40);
+    assert_int_equal(tcp_consume(scene.stack, CONNECTION, 60), 0);
+    assert_int_equal(tcp_peek(CONNECTION, &data), -EAGAIN);
+}
+
+int main(void)
+{
+    const struct CMUnitTest scripts[] = {
+        SCRIPT(lone_segment_is_acknowledged_after_40_ms),
+        SCRIPT(every_second_full_segment_is_acknowledged_at_once),
+        SCRIPT(reply_carries_the_ack),
+        SCRIPT(each_segment_beyond_a_hole_gets_a_bare_duplicate_ack),
+        SCRIPT(acks_are_quick_for_a_while_after_a_loss),
+        SCRIPT(duplicates_are_acknowledged_and_not_delivered),
+        SCRIPT(keep_alives_are_answered_and_deliver_nothing),
+        SCRIPT(data_and_fin_beyond_the_window_are_cut_off),
+        SCRIPT(shut_window_answers_probes_and_takes_acks),
+        SCRIPT(window_reopens_unasked_once_a_segment_fits),
+        SCRIPT(larger_buffer_opens_the_window),
+        SCRIPT(smaller_buffer_does_not_pull_the_edge_back),
+        SCRIPT(scattered_bytes_take_bounded_memory),
+        SCRIPT(peeking_takes_nothing_until_it_is_consumed),
+    };
+    return run_scripts(scripts);
+}

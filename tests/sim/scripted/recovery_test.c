@@ -1,0 +1,306 @@
+/* SPDX-License-Identifier: MIT */
+/* Time-outs (RFC 6298), congestion control (RFC 5681) and NewReno (RFC 6582). */
+#include "scripted/peer.h"
+
+static void send_ten_of(uint32_t size)
+{
+    establish();
+    app_write(size);
+    expect_segments(1, 10);
+}
+
+static void duplicate_acks(uint32_t ack, unsigned count)
+{
+    while (count-- > 0)
+        inject(ACK, .seq = 1, .ack = ack);
+}
+
+/* §2.2, §2.3 */
+script(timeout_follows_the_samples)
+{
+    establish();
+    assert_int_equal(host_status().smoothed_rtt, 100000);
+    assert_int_equal(host_timeout_ms(), 100 + 4 * 50);
+    app_write(1000);
+    expect_segments(1, 1);
+    expect_silence(260);
+    inject(ACK, .seq = 1, .ack = 1001);
+    assert_int_equal(host_status().smoothed_rtt, 120000);
+    assert_int_equal(host_timeout_ms(), 120 + 310);
+
+    for (uint32_t seq = 1001; seq < 100000; seq += 1000) {
+        app_write(1000);
+        expect_segments(seq, 1);
+        expect_silence(10);
+        inject(ACK, .seq = 1, .ack = seq + 1000);
+    }
+    assert_int_equal(host_timeout_ms(), 10 + 200);
+}
+
+/* §5.1 to §5.3 */
+script(timer_restarts_on_an_ack_and_not_on_a_send)
+{
+    establish();
+    app_write(1000);
+    expect_segments(1, 1);
+    expect_silence(200);
+    app_write(2000);
+    expect_segments(1001, 2);
+    expect_after(100, ACK, .seq = 1, .ack = 1, .length = 1000);
+    expect_silence(0);
+    inject(ACK, .seq = 1, .ack = 3001);
+    expect_silence(1000000);
+
+    app_write(2000);
+    expect_segments(3001, 2);
+    expect_silence(100);
+    inject(ACK, .seq = 1, .ack = 4001);
+    expect_after(host_timeout_ms(), ACK, .seq = 4001, .ack = 1, .length = 1000);
+}
+
+/* §5.5, and R2 of RFC 9293 §3.8.3 */
+script(timeout_doubles_up_to_a_limit_and_gives_up)
+{
+    send_ten_of(10000);
+    uint64_t timeout = 300;
+    for (int retry = 0; retry < 15; retry++) {
+        expect_after(timeout, ACK, .seq = 1, .ack = 1, .length = 1000);
+        timeout = min_u64(2 * timeout, 120000);
+    }
+    assert_int_equal(host_status().slow_start_threshold, 5000);
+    expect_after(120000, RST | ACK, .seq = 10001, .ack = 1);
+    assert_true(had_event(0));
+    assert_int_equal(app_read_result(), -ETIMEDOUT);
+}
+
+/* §3 */
+script(karn_keeps_the_back_off_until_a_clean_sample)
+{
+    establish();
+    app_write(1000);
+    expect_segments(1, 1);
+    expect_after(300, ACK, .seq = 1, .ack = 1, .length = 1000);
+    inject(ACK, .seq = 1, .ack = 1001);
+    assert_int_equal(host_status().smoothed_rtt, 100000);
+    assert_int_equal(host_timeout_ms(), 600);
+
+    app_write(1000);
+    expect_segments(1001, 1);
+    expect_silence(100);
+    inject(ACK, .seq = 1, .ack = 2001);
+    assert_int_equal(host_timeout_ms(), 300);
+}
+
+script(timestamp_times_a_retransmission_unless_it_is_absurd)
+{
+    establish_with(PACKET(SYN, .mss = 1012, .stamp = 1));
+    app_write(2000);
+    expect_segments(1, 2);
+    expect_after(300, ACK, .seq = 1, .ack = 1, .length = 1000);
+    expect_silence(20);
+    inject(ACK, .seq = 1, .ack = 1001, .stamp = 2);
+    assert_int_equal(host_status().smoothed_rtt, 90000);
+    expect_segments(1001, 1);
+    inject(ACK, .seq = 1, .ack = 2001, .stamp = 2, .echo = scene.host_stamp + 5);
+    assert_int_equal(host_status().smoothed_rtt, 90000);
+}
+
+script(only_the_unacknowledged_part_is_sent_again)
+{
+    establish();
+    app_write(1000);
+    expect_segments(1, 1);
+    inject(ACK, .seq = 1, .ack = 401);
+    expect_after(host_timeout_ms(), ACK, .seq = 401, .ack = 1, .length = 600);
+}
+
+/* RFC 6928 §2 */
+script(initial_window_is_bounded_in_bytes)
+{
+    tcp_set_mtu(scene.stack, 9000);
+    establish_with(PACKET(SYN, .mss = 2000));
+    assert_int_equal(host_status().congestion_window, 14600);
+    establish_with(PACKET(SYN, .flow = 1, .mss = 8000));
+    assert_int_equal(tcp_status(scene.connections[1]).congestion_window, 16000);
+}
+
+script(slow_start_grows_by_the_bytes_acknowledged)
+{
+    send_ten_of(60000);
+    for (uint32_t i = 0; i < 9; i++) {
+        inject(ACK, .seq = 1, .ack = 1001 + 1000 * i);
+        expect_segments(10001 + 2000 * i, 2);
+    }
+    /* RFC 3465 §3.3: dividing an ACK gains nothing. */
+    for (uint32_t ack = 9101; ack <= 10001; ack += 100)
+        inject(ACK, .seq = 1, .ack = ack);
+    expect_segments(28001, 2);
+}
+
+script(window_that_is_not_used_does_not_grow)
+{
+    establish();
+    app_write(5000);
+    expect_segments(1, 5);
+    inject(ACK, .seq = 1, .ack = 5001);
+    assert_int_equal(host_status().congestion_window, 10000);
+}
+
+/* RFC 5681 §4.1 */
+script(idle_connection_restarts_from_the_initial_window)
+{
+    send_ten_of(11000);
+    inject(ACK, .seq = 1, .ack = 10001);
+    expect_segments(10001, 1);
+    inject(ACK, .seq = 1, .ack = 11001);
+    assert_int_equal(host_status().congestion_window, 20000);
+    expect_silence(1000);
+    app_write(20000);
+    expect_segments(11001, 10);
+}
+
+script(timeout_slow_starts_to_the_threshold_and_then_creeps)
+{
+    send_ten_of(60000);
+    expect_after(300, ACK, .seq = 1, .ack = 1, .length = 1000);
+    expect_silence(0);
+    inject(ACK, .seq = 1, .ack = 1001);
+    expect_segments(1001, 2);
+    /* RFC 3465 §2.3: this ACK says nothing of what the path can take now. */
+    inject(ACK, .seq = 1, .ack = 10001);
+    expect_segments(10001, 3);
+    inject(ACK, .seq = 1, .ack = 13001);
+    expect_segments(13001, 5);
+    inject(ACK, .seq = 1, .ack = 17001);
+    expect_segments(18001, 4);
+    inject(ACK, .seq = 1, .ack = 18001);
+    expect_segments(22001, 2);
+}
+
+/* RFC 3042 */
+script(first_two_duplicates_each_release_a_new_segment)
+{
+    send_ten_of(60000);
+    duplicate_acks(1, 1);
+    expect_segments(10001, 1);
+    duplicate_acks(1, 1);
+    expect_segments(11001, 1);
+    assert_int_equal(host_status().congestion_window, 10000);
+    inject(ACK, .seq = 1, .ack = 3001);
+    duplicate_acks(3001, 2);
+    assert_int_equal(COUNTER(fast_recoveries), 0);
+}
+
+script(third_duplicate_retransmits_and_halves_the_window)
+{
+    send_ten_of(60000);
+    duplicate_acks(1, 2);
+    expect_segments(10001, 2);
+    duplicate_acks(1, 1);
+    expect_segments(1, 1);
+    assert_int_equal(host_status().slow_start_threshold, 5000);
+
+    /* Twelve are out, so a new one fits under five once eight have left the network. */
+    duplicate_acks(1, 4);
+    expect_silence(0);
+    duplicate_acks(1, 1);
+    expect_segments(12001, 1);
+    duplicate_acks(1, 3);
+    expect_segments(13001, 3);
+
+    inject(ACK, .seq = 1, .ack = 12001);
+    expect_segments(16001, 1);
+    assert_int_equal(host_status().congestion_window, 5000);
+    assert_int_equal(COUNTER(fast_recoveries), 1);
+    assert_int_equal(COUNTER(retransmissions), 1);
+}
+
+script(partial_acks_retransmit_without_halving_again)
+{
+    send_ten_of(10000);
+    duplicate_acks(1, 7);
+    expect_segments(1, 1);
+    inject(ACK, .seq = 1, .ack = 3001);
+    expect_segments(3001, 1);
+    duplicate_acks(3001, 3);
+    expect_silence(0);
+    inject(ACK, .seq = 1, .ack = 9001);
+    expect_segments(9001, 1);
+    assert_int_equal(host_status().slow_start_threshold, 5000);
+
+    /* With nothing left in flight, a whole window at once would be a burst. */
+    inject(ACK, .seq = 1, .ack = 10001);
+    app_write(10000);
+    expect_segments(10001, 2);
+    assert_int_equal(COUNTER(fast_recoveries), 1);
+    assert_int_equal(COUNTER(retransmission_timeouts), 0);
+}
+
+script(lost_retransmission_falls_back_on_the_timer)
+{
+    send_ten_of(10000);
+    expect_silence(100);
+    duplicate_acks(1, 9);
+    expect_segments(1, 1);
+    expect_after(300, ACK, .seq = 1, .ack = 1, .length = 1000);
+    assert_int_equal(host_status().congestion_window, 1000);
+    assert_int_equal(host_status().slow_start_threshold, 5000);
+}
+
+/* RFC 5681 §2 */
+script(window_updates_data_and_old_acks_are_no_duplicates)
+{
+    send_ten_of(10000);
+    inject(ACK, .seq = 1, .ack = 1001);
+    duplicate_acks(1, 3);
+    for (int i = 0; i < 3; i++)
+        inject(ACK, .seq = 1, .ack = 1001, .window = 50000 + i);
+    for (uint32_t seq = 1; seq <= 4; seq++)
+        inject(ACK, .seq = seq, .ack = 1001, .length = 1);
+    inject(ACK, .seq = 5, .ack = 10001);
+    for (int i = 0; i < 3; i++)
+        inject(ACK, .seq = 5, .ack = 10001);
+    assert_int_equal(COUNTER(fast_recoveries), 0);
+}
+
+/* RFC 6582 §4 */
+script(echoes_of_a_timeout_start_no_fast_retransmit)
+{
+    send_ten_of(60000);
+    expect_after(300, ACK, .seq = 1, .ack = 1, .length = 1000);
+    duplicate_acks(1, 3);
+    inject(ACK, .seq = 1, .ack = 10001);
+    expect_segments(10001, 2);
+    duplicate_acks(10001, 3);
+    expect_silence(0);
+
+    inject(ACK, .seq = 1, .ack = 12001);
+    expect_segments(12001, 4);
+    duplicate_acks(12001, 3);
+    assert_int_equal(COUNTER(fast_recoveries), 1);
+    assert_int_equal(host_status().slow_start_threshold, 2000);
+}
+
+int main(void)
+{
+    const struct CMUnitTest scripts[] = {
+        SCRIPT(timeout_follows_the_samples),
+        SCRIPT(timer_restarts_on_an_ack_and_not_on_a_send),
+        SCRIPT(timeout_doubles_up_to_a_limit_and_gives_up),
+        SCRIPT(karn_keeps_the_back_off_until_a_clean_sample),
+        SCRIPT(timestamp_times_a_retransmission_unless_it_is_absurd),
+        SCRIPT(only_the_unacknowledged_part_is_sent_again),
+        SCRIPT(initial_window_is_bounded_in_bytes),
+        SCRIPT(slow_start_grows_by_the_bytes_acknowledged),
+        SCRIPT(window_that_is_not_used_does_not_grow),
+        SCRIPT(idle_connection_restarts_from_the_initial_window),
+        SCRIPT(timeout_slow_starts_to_the_threshold_and_then_creeps),
+        SCRIPT(first_two_duplicates_each_release_a_new_segment),
+        SCRIPT(third_duplicate_retransmits_and_halves_the_window),
+        SCRIPT(partial_acks_retransmit_without_halving_again),
+        SCRIPT(lost_retransmission_falls_back_on_the_timer),
+        SCRIPT(window_updates_data_and_old_acks_are_no_duplicates),
+        SCRIPT(echoes_of_a_timeout_start_no_fast_retransmit),
+    };
+    return run_scripts(scripts);
+}

@@ -1,0 +1,214 @@
+/* SPDX-License-Identifier: MIT */
+/* Sending within the peer's window (RFC 9293 §3.8.6), and the application's side of it. */
+#include "common/stream.h"
+#include "scripted/peer.h"
+
+static int32_t try_to_write(uint32_t size)
+{
+    return tcp_send(scene.stack, CONNECTION, stream_at(0), size);
+}
+
+static void queue_against_a_shut_window(uint32_t size)
+{
+    establish();
+    inject(ACK, .seq = 1, .ack = 1, .window = SHUT);
+    app_write(size);
+}
+
+script(writes_join_and_only_the_last_segment_pushes)
+{
+    establish();
+    for (int write = 0; write < 5; write++)
+        app_write(300);
+    assert_int_equal(expect(ACK, .seq = 1, .ack = 1, .length = 1000).flags, ACK);
+    expect(PSH | ACK, .seq = 1001, .ack = 1, .length = 500);
+}
+
+script(probes_back_off_for_as_long_as_they_are_answered)
+{
+    queue_against_a_shut_window(2000);
+    uint64_t interval = 300;
+    for (int probe = 0; probe < 40; probe++) {
+        expect_after(interval, ACK, .seq = 0, .ack = 1);
+        inject(ACK, .seq = 1, .ack = 1, .window = SHUT);
+        interval = min_u64(2 * interval, 120000);
+    }
+    assert_int_equal(COUNTER(window_probes), 40);
+    inject(ACK, .seq = 1, .ack = 1);
+    expect_segments(1, 2);
+    expect_after(300, ACK, .seq = 1, .ack = 1, .length = 1000);
+}
+
+script(unanswered_probes_end_the_connection)
+{
+    queue_against_a_shut_window(2000);
+    ignore_for(1000000);
+    assert_int_equal(COUNTER(window_probes), 15);
+    assert_int_equal(tcp_error(CONNECTION), ETIMEDOUT);
+}
+
+script(fin_waits_for_room_in_the_window)
+{
+    establish_with(PACKET(SYN, .mss = 1000, .window = 1000));
+    app_write(1000);
+    app_shutdown();
+    expect_segments(1, 1);
+    inject(ACK, .seq = 1, .ack = 1001, .window = SHUT);
+    expect_after(host_timeout_ms(), ACK, .seq = 1000, .ack = 1);
+    inject(ACK, .seq = 1, .ack = 1001, .window = 1);
+    expect(FIN | ACK, .seq = 1001, .ack = 1);
+}
+
+/* RFC 9293 §3.8.6.2.1, rule 4 */
+script(small_window_is_used_when_the_override_timer_fires)
+{
+    establish();
+    inject(ACK, .seq = 1, .ack = 1, .window = 100);
+    app_write(5000);
+    expect_after(300, ACK, .seq = 1, .ack = 1, .length = 100);
+    inject(ACK, .seq = 1, .ack = 101, .window = SHUT);
+    expect_after(host_timeout_ms(), ACK, .seq = 100, .ack = 1);
+}
+
+/* Rules 1 and 2 */
+script(window_is_not_filled_with_a_sliver_unless_that_is_all)
+{
+    establish();
+    inject(ACK, .seq = 1, .ack = 1, .window = 2500);
+    app_write(3200);
+    expect_segments(1, 2);
+    inject(ACK, .seq = 1, .ack = 2001, .window = 1200);
+    expect(ACK, .seq = 2001, .ack = 1, .length = 1000);
+    expect(ACK, .seq = 3001, .ack = 1, .length = 200);
+}
+
+/* Rule 3 */
+script(half_the_largest_window_is_worth_sending)
+{
+    establish_with(PACKET(SYN, .mss = 1000, .window = 800));
+    app_write(5000);
+    expect(ACK, .seq = 1, .ack = 1, .length = 800);
+    inject(ACK, .seq = 1, .ack = 801, .window = 399);
+    expect_silence(10);
+    inject(ACK, .seq = 1, .ack = 801, .window = 400);
+    expect(ACK, .seq = 801, .ack = 1, .length = 400);
+}
+
+/* RFC 9293 §3.8.6 (MUST-34) */
+script(shrunken_window_is_probed_and_survived)
+{
+    establish();
+    app_write(3000);
+    expect_segments(1, 3);
+    for (int probe = 0; probe < 20; probe++) {
+        inject(ACK, .seq = 1, .ack = 1001, .window = SHUT);
+        expect_after(host_timeout_ms(), ACK, .seq = 1001, .ack = 1, .length = 1000);
+    }
+    /* At SND.NXT, the peer would take it for lying beyond its window. */
+    inject(ACK, .seq = 1, .ack = 1001, .length = 2000, .window = SHUT);
+    expect(ACK, .seq = 1001, .ack = 2001);
+    inject(ACK, .seq = 2001, .ack = 2001);
+    expect(ACK, .seq = 2001, .ack = 2001, .length = 1000);
+}
+
+script(old_segments_do_not_set_the_window)
+{
+    establish();
+    app_write(1000);
+    expect_segments(1, 1);
+    inject(ACK, .seq = 11, .ack = 1001, .window = SHUT);
+    inject(ACK, .seq = 11, .ack = 1);
+    inject(ACK, .seq = 1, .ack = 1001, .length = 10);
+    app_write(1000);
+    expect_after(40, ACK, .seq = 1001, .ack = 11);
+}
+
+script(full_buffer_wakes_the_writer_when_a_third_is_free)
+{
+    establish();
+    tcp_set_send_limit(scene.stack, CONNECTION, 9000);
+    app_write(9000);
+    assert_int_equal(try_to_write(1), -EAGAIN);
+    assert_int_equal(try_to_write(0), 0);
+    expect_segments(1, 9);
+    inject(ACK, .seq = 1, .ack = 3000);
+    assert_false(had_event(0) || tcp_is_writable(CONNECTION));
+    inject(ACK, .seq = 1, .ack = 3001);
+    assert_true(had_event(0) && tcp_is_writable(CONNECTION));
+    inject(ACK, .seq = 1, .ack = 4001);
+    assert_false(had_event(0));
+
+    assert_int_equal(try_to_write(5000), 4000);
+    tcp_set_send_limit(scene.stack, CONNECTION, 20000);
+    assert_true(had_event(0));
+}
+
+script(reservation_is_sent_only_as_far_as_committed)
+{
+    uint8_t *room;
+    establish();
+    assert_int_equal(tcp_commit(scene.stack, CONNECTION, 0), -EINVAL);
+    assert_int_equal(tcp_reserve(scene.stack, CONNECTION, &room, 0), -EINVAL);
+    app_write(10);
+    assert_int_equal(tcp_reserve(scene.stack, CONNECTION, &room, 100), 100);
+    assert_int_equal(try_to_write(1), -EBUSY);
+    assert_int_equal(tcp_shutdown(scene.stack, CONNECTION), -EBUSY);
+    expect(ACK, .seq = 1, .ack = 1, .length = 10);
+    inject(ACK, .seq = 1, .ack = 11);
+
+    memcpy(room, stream_at(11), 100);
+    assert_int_equal(tcp_commit(scene.stack, CONNECTION, 101), -EINVAL);
+    assert_int_equal(tcp_commit(scene.stack, CONNECTION, 60), 0);
+    expect(ACK, .seq = 11, .ack = 1, .length = 60);
+    assert_int_equal(tcp_reserve(scene.stack, CONNECTION, &room, 100), 100);
+    app_close();
+    expect(FIN | ACK, .seq = 71, .ack = 1);
+}
+
+script(reservation_outlives_a_reset)
+{
+    uint8_t *room;
+    establish();
+    assert_int_equal(tcp_reserve(scene.stack, CONNECTION, &room, 100), 100);
+    inject(RST, .seq = 1);
+    memset(room, 0, 100);
+    assert_int_equal(tcp_commit(scene.stack, CONNECTION, 100), -ECONNRESET);
+}
+
+script(busy_connection_lets_another_have_its_turn)
+{
+    static uint8_t buffers[20][MAX_FRAME];
+    struct tcp_frame frames[20];
+    establish_with(PACKET(SYN, .mss = 1000));
+    establish_with(PACKET(SYN, .flow = 1));
+    app_write(60000);
+    expect_segments(1, 10);
+    inject(ACK, .seq = 1, .ack = 10001);
+    app_write_on(1, 10);
+
+    for (unsigned i = 0; i < COUNT(frames); i++)
+        frames[i].data = buffers[i];
+    assert_int_equal(tcp_output(scene.stack, frames, COUNT(frames)), COUNT(frames));
+    for (unsigned i = 0; i < COUNT(frames); i++)
+        assert_ptr_equal(frames[i].route_hint, &scene.connections[i == 16]->route_hint);
+}
+
+int main(void)
+{
+    const struct CMUnitTest scripts[] = {
+        SCRIPT(writes_join_and_only_the_last_segment_pushes),
+        SCRIPT(probes_back_off_for_as_long_as_they_are_answered),
+        SCRIPT(unanswered_probes_end_the_connection),
+        SCRIPT(fin_waits_for_room_in_the_window),
+        SCRIPT(small_window_is_used_when_the_override_timer_fires),
+        SCRIPT(window_is_not_filled_with_a_sliver_unless_that_is_all),
+        SCRIPT(half_the_largest_window_is_worth_sending),
+        SCRIPT(shrunken_window_is_probed_and_survived),
+        SCRIPT(old_segments_do_not_set_the_window),
+        SCRIPT(full_buffer_wakes_the_writer_when_a_third_is_free),
+        SCRIPT(reservation_is_sent_only_as_far_as_committed),
+        SCRIPT(reservation_outlives_a_reset),
+        SCRIPT(busy_connection_lets_another_have_its_turn),
+    };
+    return run_scripts(scripts);
+}
