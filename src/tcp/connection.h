@@ -90,7 +90,7 @@ struct tcp_connection {
     bool write_closed : 1;
     bool fin_seen : 1; /* perhaps beyond a hole */
     bool read_closed : 1;
-    bool wants_room : 1; /* the application last saw it unwritable */
+    bool wants_room : 1; /* the application may have seen it unwritable */
 };
 
 /* connection.c */
@@ -129,8 +129,9 @@ void receive_text(struct tcp_stack *stack, struct tcp_connection *c, const struc
 struct segment_header receive_acknowledge(const struct tcp_stack *stack, struct tcp_connection *c);
 void receive_room_grew(struct tcp_stack *stack, struct tcp_connection *c);
 
-/* send.c */
+/* send.c. The room follows the congestion window, so a cut in that must be reported too. */
 void send_room_grew(struct tcp_stack *stack, struct tcp_connection *c);
+void send_room_shrank(struct tcp_connection *c);
 
 /* timeouts.c */
 void connection_timeout(struct tcp_stack *stack, struct tcp_connection *c);

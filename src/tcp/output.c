@@ -108,8 +108,10 @@ static void start_persist_timer(struct tcp_stack *stack, struct tcp_connection *
 
 static void start_flight(struct tcp_stack *stack, struct tcp_connection *c)
 {
-    if (unlikely(stack->now_ms - c->last_send_ms > c->rtt.timeout / 1000))
+    if (unlikely(stack->now_ms - c->last_send_ms > c->rtt.timeout / 1000)) {
         congestion_on_idle(&c->congestion, c->mss);
+        send_room_shrank(c);
+    }
     c->probe_backoff = 0;
     connection_set_timer(stack, c, TIMER_RETRANSMIT, c->rtt.timeout); /* RFC 6298 §5.1 */
 }

@@ -35,6 +35,7 @@ void recovery_on_duplicate_ack(struct tcp_stack *stack, struct tcp_connection *c
     c->recovery = RECOVERY_FAST;
     c->recover = c->snd_nxt;
     congestion_on_loss(&c->congestion, c->mss, connection_in_flight(c));
+    send_room_shrank(c);
     retransmit_first(c);
 }
 
@@ -85,6 +86,7 @@ void recovery_on_timeout(struct tcp_stack *stack, struct tcp_connection *c)
     if (c->recovery == RECOVERY_NONE || c->recovery == RECOVERY_SETTLING)
         congestion_on_loss(&c->congestion, c->mss, connection_in_flight(c));
     congestion_on_timeout(&c->congestion, c->mss);
+    send_room_shrank(c);
 
     c->recovery = RECOVERY_TIMEOUT;
     c->recover = c->snd_nxt;

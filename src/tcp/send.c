@@ -34,6 +34,11 @@ void send_room_grew(struct tcp_stack *stack, struct tcp_connection *c)
     c->wants_room = !writable;
 }
 
+void send_room_shrank(struct tcp_connection *c)
+{
+    c->wants_room |= !tcp_is_writable(c);
+}
+
 /* How many of `size` bytes may be queued, or why none may. */
 static int32_t room_for(struct tcp_connection *c, uint32_t size)
 {
@@ -54,7 +59,7 @@ static void note_queued(struct tcp_stack *stack, struct tcp_connection *c, uint3
     if (c->unsent == 0)
         c->next_unsent = buffer_last(&c->sending, length);
     c->unsent += length;
-    c->wants_room |= !tcp_is_writable(c);
+    send_room_shrank(c);
     connection_wants_output(stack, c);
 }
 

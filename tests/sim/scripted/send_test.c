@@ -193,6 +193,54 @@ script(busy_connection_lets_another_have_its_turn)
         assert_ptr_equal(frames[i].route_hint, &scene.connections[i == 16]->route_hint);
 }
 
+/* With a congestion window of 80 segments, 50 are queued, and there is room for more. */
+static uint32_t queue_behind_a_wide_window(uint64_t idle_ms)
+{
+    establish_with(PACKET(SYN, .mss = 1000, .scale = 4));
+    for (uint32_t segments = 10; segments <= 40; segments *= 2) {
+        app_write(1000 * segments + 1000);
+        ignore_for(0);
+        inject(ACK, .seq = 1, .ack = scene.written[0] - 999);
+        ignore_for(0);
+        inject(ACK, .seq = 1, .ack = scene.written[0] + 1);
+    }
+    expect_silence(idle_ms);
+    app_write(50000);
+    assert_true(tcp_is_writable(CONNECTION));
+    ignore_for(0);
+    return scene.written[0] + 1 - 50000;
+}
+
+static void expect_room_to_return_with_an_event(void)
+{
+    had_event(0);
+    assert_false(tcp_is_writable(CONNECTION));
+    inject(ACK, .seq = 1, .ack = CONNECTION->snd_nxt - scene.host_iss[0]);
+    assert_true(tcp_is_writable(CONNECTION));
+    assert_true(had_event(0));
+}
+
+script(room_lost_to_a_timeout_returns_with_an_event)
+{
+    queue_behind_a_wide_window(0);
+    ignore_for(1000);
+    expect_room_to_return_with_an_event();
+}
+
+script(room_lost_to_fast_recovery_returns_with_an_event)
+{
+    uint32_t first = queue_behind_a_wide_window(0);
+    for (int duplicate = 0; duplicate < 3; duplicate++)
+        inject(ACK, .seq = 1, .ack = first);
+    expect_room_to_return_with_an_event();
+}
+
+script(room_lost_to_idleness_returns_with_an_event)
+{
+    queue_behind_a_wide_window(1000);
+    expect_room_to_return_with_an_event();
+}
+
 int main(void)
 {
     const struct CMUnitTest scripts[] = {
@@ -209,6 +257,9 @@ int main(void)
         SCRIPT(reservation_is_sent_only_as_far_as_committed),
         SCRIPT(reservation_outlives_a_reset),
         SCRIPT(busy_connection_lets_another_have_its_turn),
+        SCRIPT(room_lost_to_a_timeout_returns_with_an_event),
+        SCRIPT(room_lost_to_fast_recovery_returns_with_an_event),
+        SCRIPT(room_lost_to_idleness_returns_with_an_event),
     };
     return run_scripts(scripts);
 }
