@@ -1,15 +1,31 @@
 /* SPDX-License-Identifier: MIT */
 #include "tcp/buffer.h"
 
-/* A growing queue asks for chunks up to this size; only one large write gets a larger one. */
 enum {
-    GROWTH_LIMIT = 16 * 1024 - sizeof(struct chunk)
+    /* A growing queue asks for chunks up to this size; only one large write gets a larger one. */
+    GROWTH_LIMIT = 16 * 1024 - sizeof(struct chunk),
+    /* Holds a whole jumbo segment, since the rest of one would wait for a time-out. */
+    SPARE_SIZE = 16 * 1024,
 };
 
 void chunk_pools_init(struct chunk_pools *pools, struct arena *arena)
 {
     for (unsigned i = 0; i < CHUNK_CLASSES; i++)
         pool_init(&pools->by_class[i], arena, 1U << (CHUNK_MIN_BITS + i), POOL_PAYLOAD);
+    for (unsigned i = CHUNK_CLASSES; i < CHUNK_POOLS; i++)
+        pool_init(&pools->by_class[i], arena, SPARE_SIZE, POOL_CONNECTIONS);
+}
+
+static inline struct chunk *take_chunk(struct chunk_pools *pools, unsigned size_class)
+{
+    struct pool *pool = &pools->by_class[size_class];
+    struct chunk *chunk = pool_allocate(pool);
+    if (likely(chunk))
+        *chunk = (struct chunk){
+            .capacity = (uint16_t)(pool->size - sizeof(struct chunk)),
+            .size_class = (uint8_t)size_class,
+        };
+    return chunk;
 }
 
 struct chunk *chunk_allocate(struct chunk_pools *pools, uint32_t wanted)
@@ -19,17 +35,18 @@ struct chunk *chunk_allocate(struct chunk_pools *pools, uint32_t wanted)
 
     /* When no slab is left, those of smaller chunks may still have room. */
     for (; size_class >= 0; size_class--) {
-        struct pool *pool = &pools->by_class[size_class];
-        struct chunk *chunk = pool_allocate(pool);
-        if (likely(chunk)) {
-            *chunk = (struct chunk){
-                .capacity = (uint16_t)(pool->size - sizeof(struct chunk)),
-                .size_class = (uint8_t)size_class,
-            };
+        struct chunk *chunk = take_chunk(pools, size_class);
+        if (likely(chunk))
             return chunk;
-        }
     }
     return NULL;
+}
+
+struct chunk *chunk_allocate_for(const struct buffer *buffer, struct chunk_pools *pools,
+                                 enum spare spare, uint32_t wanted)
+{
+    struct chunk *chunk = chunk_allocate(pools, wanted);
+    return likely(chunk) || buffer->length > 0 ? chunk : take_chunk(pools, spare);
 }
 
 static void link_chunk(struct buffer *buffer, struct chunk *chunk)
@@ -39,11 +56,13 @@ static void link_chunk(struct buffer *buffer, struct chunk *chunk)
     buffer->tail = chunk;
 }
 
-uint8_t *buffer_extend(struct buffer *buffer, struct chunk_pools *pools, uint32_t *length)
+uint8_t *buffer_extend(struct buffer *buffer, struct chunk_pools *pools, enum spare spare,
+                       uint32_t *length)
 {
     struct chunk *tail = buffer->tail;
     if (!tail || chunk_room(tail) == 0) {
-        tail = chunk_allocate(pools, max_u32(*length, min_u32(buffer->length, GROWTH_LIMIT)));
+        uint32_t wanted = max_u32(*length, min_u32(buffer->length, GROWTH_LIMIT));
+        tail = chunk_allocate_for(buffer, pools, spare, wanted);
         if (unlikely(!tail))
             return NULL;
         link_chunk(buffer, tail);

@@ -10,6 +10,16 @@ enum {
     CHUNK_CLASSES = 9
 };
 
+/*
+ * When memory has run out, an empty buffer still gets a spare chunk. Otherwise full send buffers
+ * could keep out the very data that lets them drain, or the reverse; so each has its own pool.
+ */
+enum spare {
+    SPARE_FOR_SENDING = CHUNK_CLASSES,
+    SPARE_FOR_RECEIVING,
+    CHUNK_POOLS
+};
+
 struct chunk {
     struct chunk *next;
     uint32_t seq; /* of data[start], while it waits for reassembly */
@@ -21,7 +31,7 @@ struct chunk {
 };
 
 struct chunk_pools {
-    struct pool by_class[CHUNK_CLASSES];
+    struct pool by_class[CHUNK_POOLS];
 };
 
 struct buffer {
@@ -40,6 +50,9 @@ void chunk_pools_init(struct chunk_pools *pools, struct arena *arena);
 
 /* An empty chunk that holds `wanted` bytes if it can; NULL when memory has run out. */
 struct chunk *chunk_allocate(struct chunk_pools *pools, uint32_t wanted);
+/* The same for a buffer's next bytes, which may get a spare. */
+struct chunk *chunk_allocate_for(const struct buffer *buffer, struct chunk_pools *pools,
+                                 enum spare spare, uint32_t wanted);
 
 static inline void chunk_free(struct chunk_pools *pools, struct chunk *chunk)
 {
@@ -57,7 +70,8 @@ static inline uint32_t chunk_room(const struct chunk *chunk)
 }
 
 /* Appends up to *length bytes, at least one, for the caller to fill in at once; or gives NULL. */
-uint8_t *buffer_extend(struct buffer *buffer, struct chunk_pools *pools, uint32_t *length);
+uint8_t *buffer_extend(struct buffer *buffer, struct chunk_pools *pools, enum spare spare,
+                       uint32_t *length);
 
 /* Appends a chunk's bytes, at least one, and takes the chunk over. It cannot fail. */
 void buffer_adopt(struct buffer *buffer, struct chunk_pools *pools, struct chunk *chunk);

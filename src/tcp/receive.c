@@ -84,7 +84,7 @@ static void take_in_order(struct tcp_stack *stack, struct tcp_connection *c,
     uint32_t start = c->rcv_nxt;
     while (c->rcv_nxt != end) {
         uint32_t part = end - c->rcv_nxt;
-        uint8_t *room = buffer_extend(&c->received, &stack->chunks, &part);
+        uint8_t *room = buffer_extend(&c->received, &stack->chunks, SPARE_FOR_RECEIVING, &part);
         if (unlikely(!room)) {
             stack->counters.drop_no_memory++;
             break;

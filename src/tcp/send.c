@@ -71,7 +71,7 @@ int32_t tcp_send(struct tcp_stack *stack, struct tcp_connection *c, const uint8_
 
     while (queued < allowed) {
         uint32_t part = (uint32_t)(allowed - queued);
-        uint8_t *room = buffer_extend(&c->sending, &stack->chunks, &part);
+        uint8_t *room = buffer_extend(&c->sending, &stack->chunks, SPARE_FOR_SENDING, &part);
         if (unlikely(!room)) {
             connection_wait_for_memory(stack, c);
             return queued > 0 ? queued : -EAGAIN;
@@ -90,7 +90,8 @@ int32_t tcp_reserve(struct tcp_stack *stack, struct tcp_connection *c, uint8_t *
     int32_t allowed = size > 0 ? room_for(c, size) : -EINVAL;
     if (allowed < 0)
         return allowed;
-    c->reserved = chunk_allocate(&stack->chunks, (uint32_t)allowed);
+    c->reserved =
+        chunk_allocate_for(&c->sending, &stack->chunks, SPARE_FOR_SENDING, (uint32_t)allowed);
     if (!c->reserved) {
         connection_wait_for_memory(stack, c);
         return -EAGAIN;

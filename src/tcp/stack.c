@@ -8,6 +8,16 @@ enum {
     SEQUENCE_STEPS_PER_MICROSECOND = 16
 };
 
+/* A pool keeps its last slab, so these have some room however the rest of the arena is used. */
+static bool take_first_slabs(struct tcp_stack *stack)
+{
+    return pool_grow(&stack->connection_pool) && pool_grow(&stack->half_open_pool) &&
+           pool_grow(&stack->time_wait_pool) && pool_grow(&stack->listener_pool) &&
+           pool_grow(&stack->chunks.by_class[SPARE_FOR_SENDING]) &&
+           pool_grow(&stack->chunks.by_class[SPARE_FOR_RECEIVING]) &&
+           pool_grow(&stack->flight_pool) && pool_grow(&stack->reply_pool);
+}
+
 struct tcp_stack *tcp_create(struct arena *arena, const struct tcp_config *config, uint64_t now)
 {
     struct tcp_stack *stack = arena_reserve(arena, sizeof(*stack));
@@ -27,8 +37,7 @@ struct tcp_stack *tcp_create(struct arena *arena, const struct tcp_config *confi
     pool_init(&stack->listener_pool, arena, sizeof(struct tcp_listener), POOL_CONNECTIONS);
     pool_init(&stack->flight_pool, arena, sizeof(struct sent_segment), POOL_ESSENTIAL);
     pool_init(&stack->reply_pool, arena, sizeof(struct reply), POOL_ESSENTIAL);
-    /* Taken now, and kept, so that there is room for these however full the arena gets. */
-    if (!pool_grow(&stack->flight_pool) || !pool_grow(&stack->reply_pool))
+    if (!take_first_slabs(stack))
         return NULL;
     wheel_init(&stack->wheel, now);
     tcp_set_mtu(stack, config->mtu);

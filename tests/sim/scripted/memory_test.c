@@ -145,6 +145,46 @@ script(churn_leaves_nothing_behind)
     assert_int_equal(COUNTER(current_connections), 0);
 }
 
+script(echo_goes_on_while_others_hold_all_the_memory)
+{
+    uint8_t *room;
+    establish();
+    use_up_chunks();
+    for (uint32_t seq = 1; seq < 50000; seq += 1000) {
+        inject(ACK, .seq = seq, .ack = seq, .length = 1000);
+        assert_int_equal(tcp_reserve(scene.stack, CONNECTION, &room, 1000), 1000);
+        assert_int_equal(tcp_commit(scene.stack, CONNECTION, 0), 0);
+        app_write(1000);
+        app_read(1000);
+        expect(ACK, .seq = seq, .ack = seq + 1000, .length = 1000);
+    }
+}
+
+script(writers_cannot_take_the_readers_last_room)
+{
+    establish();
+    use_up_chunks();
+    hoard_take_all(&scene.hoard, &scene.stack->chunks.by_class[SPARE_FOR_SENDING]);
+    assert_int_equal(tcp_send(scene.stack, CONNECTION, stream_at(0), 1), -EAGAIN);
+    inject(ACK, .seq = 1, .ack = 1, .length = 8960);
+    app_read(8960);
+}
+
+script(stack_that_fits_its_arena_can_serve)
+{
+    for (size_t slabs = 0;; slabs++) {
+        arena_unmap(scene.arena);
+        scene.arena = arena_map(slabs);
+        if ((scene.stack = tcp_create(scene.arena, &scene.config, scene.now)))
+            break;
+    }
+    establish();
+    inject_segments(1, 1);
+    app_read(1000);
+    app_write(1000);
+    expect(ACK, .seq = 1, .ack = 1001, .length = 1000);
+}
+
 int main(void)
 {
     const struct CMUnitTest scripts[] = {
@@ -156,6 +196,9 @@ int main(void)
         SCRIPT(unread_data_leaves_room_for_connections_and_acks),
         SCRIPT(idle_connection_holds_no_buffer),
         SCRIPT(churn_leaves_nothing_behind),
+        SCRIPT(echo_goes_on_while_others_hold_all_the_memory),
+        SCRIPT(writers_cannot_take_the_readers_last_room),
+        SCRIPT(stack_that_fits_its_arena_can_serve),
     };
     return run_scripts(scripts);
 }
