@@ -2,9 +2,11 @@
 /* Chooses each connection's next segment, and writes it. */
 #include "tcp/connection.h"
 
-/* Frames that one connection may send before the next has its turn. */
 enum {
-    TURN = 16
+    /* Frames that one connection may send before the next has its turn. */
+    TURN = 16,
+    /* RFC 9293 §3.8.6.2.1: the longest that a small window is left unused. */
+    MAX_OVERRIDE_TIMEOUT = SECONDS(1),
 };
 
 static uint32_t write_syn(struct tcp_stack *stack, struct tcp_connection *c, uint8_t *frame)
@@ -29,9 +31,11 @@ static uint32_t write_syn(struct tcp_stack *stack, struct tcp_connection *c, uin
 
 static uint32_t write_ack(struct tcp_stack *stack, struct tcp_connection *c, uint8_t *frame)
 {
+    /* The peer discards a probe, so an ACK that it is owed goes first. */
+    bool probes = unlikely(c->probe_due) && !c->acks_owed && !c->deadlines[TIMER_ACK];
     struct segment_header header = receive_acknowledge(stack, c);
     /* An old sequence number draws an ACK with the window, and puts no byte beyond it. */
-    if (unlikely(c->probe_due)) {
+    if (probes) {
         c->probe_due = false;
         header.seq = c->snd_una - 1;
         stack->counters.window_probes++;
@@ -101,9 +105,14 @@ static bool avoids_silly_window(const struct tcp_connection *c, uint32_t length)
 /* With nothing in flight, no ACK will come to say that the window has opened (§3.8.6.1). */
 static void start_persist_timer(struct tcp_stack *stack, struct tcp_connection *c)
 {
-    if (!c->flight.head && !c->deadlines[TIMER_RETRANSMIT])
-        connection_set_timer(stack, c, TIMER_RETRANSMIT,
-                             min_u64((uint64_t)c->rtt.timeout << c->probe_backoff, RTO_MAX));
+    if (c->flight.head)
+        return;
+    uint64_t delay = c->snd_wnd > 0
+                         ? min_u32(c->rtt.timeout, MAX_OVERRIDE_TIMEOUT)
+                         : min_u64((uint64_t)c->rtt.timeout << c->probe_backoff, RTO_MAX);
+    uint64_t running = c->deadlines[TIMER_RETRANSMIT];
+    if (!running || stack->now + delay < running)
+        connection_set_timer(stack, c, TIMER_RETRANSMIT, delay);
 }
 
 static void start_flight(struct tcp_stack *stack, struct tcp_connection *c)
@@ -157,7 +166,7 @@ static uint32_t write_next(struct tcp_stack *stack, struct tcp_connection *c, ui
     if (unlikely(connection_is_opening(c)))
         return c->syn_due || c->acks_owed ? write_syn(stack, c, frame) : 0;
     /* An ACK that rides on data does not count as a duplicate (RFC 5681 §2). */
-    if (unlikely(c->reassembly.head) && c->acks_owed && !c->probe_due)
+    if (unlikely(c->reassembly.head) && c->acks_owed)
         return write_ack(stack, c, frame);
 
     uint32_t length = 0;

@@ -241,6 +241,25 @@ script(room_lost_to_idleness_returns_with_an_event)
     expect_room_to_return_with_an_event();
 }
 
+script(probe_does_not_swallow_an_ack)
+{
+    queue_against_a_shut_window(2000);
+    expect_silence(290);
+    inject(ACK, .seq = 1, .ack = 1, .length = 10, .window = SHUT);
+    expect_after(10, ACK, .seq = 1, .ack = 11);
+    expect(ACK, .seq = 0, .ack = 11);
+}
+
+script(small_window_does_not_wait_out_the_probes_back_off)
+{
+    queue_against_a_shut_window(2000);
+    ignore_for(100000);
+    inject(ACK, .seq = 1, .ack = 1, .window = 100);
+    expect_silence(200);
+    inject(ACK, .seq = 1, .ack = 1, .window = 200);
+    expect_after(100, ACK, .seq = 1, .ack = 1, .length = 200);
+}
+
 int main(void)
 {
     const struct CMUnitTest scripts[] = {
@@ -260,6 +279,8 @@ int main(void)
         SCRIPT(room_lost_to_a_timeout_returns_with_an_event),
         SCRIPT(room_lost_to_fast_recovery_returns_with_an_event),
         SCRIPT(room_lost_to_idleness_returns_with_an_event),
+        SCRIPT(probe_does_not_swallow_an_ack),
+        SCRIPT(small_window_does_not_wait_out_the_probes_back_off),
     };
     return run_scripts(scripts);
 }
