@@ -24,10 +24,15 @@ static uint32_t window_to_offer(const struct tcp_connection *c)
     return room >= offered + min_u32(c->receive_limit / 2, c->mss) ? room : offered;
 }
 
+/* An ACK whose window has changed does not count as a duplicate (RFC 5681 §2). */
+static bool window_may_move(const struct tcp_connection *c)
+{
+    return likely(!c->reassembly.head) || c->rcv_acked != c->rcv_nxt;
+}
+
 struct segment_header receive_acknowledge(const struct tcp_stack *stack, struct tcp_connection *c)
 {
-    /* An ACK whose window has changed does not count as a duplicate (RFC 5681 §2). */
-    if (likely(!c->reassembly.head) || c->rcv_acked != c->rcv_nxt)
+    if (window_may_move(c))
         c->rcv_edge = c->rcv_nxt + window_to_offer(c);
     c->rcv_acked = c->rcv_nxt;
     c->deadlines[TIMER_ACK] = 0;
@@ -50,7 +55,7 @@ void receive_room_grew(struct tcp_stack *stack, struct tcp_connection *c)
     uint32_t offered = offered_window(c);
     if (offered > c->receive_limit / 2 || c->read_closed || c->entry.state < TCP_STATE_ESTABLISHED)
         return;
-    if (window_to_offer(c) > 2 * offered)
+    if (window_may_move(c) && window_to_offer(c) > 2 * offered)
         connection_ack_now(stack, c);
 }
 
@@ -114,6 +119,16 @@ static void take_out_of_order(struct tcp_stack *stack, struct tcp_connection *c,
     owe_duplicate_ack(stack, c);
 }
 
+static void note_fin(struct tcp_stack *stack, struct tcp_connection *c, uint32_t seq)
+{
+    /* Bytes that the peer sent beyond its FIN would carry RCV.NXT past it. */
+    const struct chunk *last = c->reassembly.tail;
+    if (unlikely(last) && seq_after(last->seq + chunk_length(last), seq))
+        reassembly_clear(&c->reassembly, &stack->chunks);
+    c->fin_seen = true;
+    c->fin_seq = seq;
+}
+
 /* RFC 9293 §3.10.7.4, step 7. It notes a FIN, for the caller to act on. */
 void receive_text(struct tcp_stack *stack, struct tcp_connection *c, const struct segment *segment)
 {
@@ -123,10 +138,11 @@ void receive_text(struct tcp_stack *stack, struct tcp_connection *c, const struc
     if (unlikely(seq_after(end, limit))) {
         stack->counters.drop_out_of_window++;
         connection_ack_now(stack, c);
+        if (limit == c->rcv_nxt || !seq_before(segment->header.seq, limit))
+            return;
         end = limit;
     } else if (segment->header.flags & SEGMENT_FIN && !seq_before(end, c->rcv_nxt)) {
-        c->fin_seen = true;
-        c->fin_seq = end;
+        note_fin(stack, c, end);
     }
 
     if (unlikely(seq_after(segment->header.seq, c->rcv_nxt))) {

@@ -195,6 +195,39 @@ script(peeking_takes_nothing_until_it_is_consumed)
     assert_int_equal(tcp_peek(CONNECTION, &data), -EAGAIN);
 }
 
+script(reading_in_front_of_a_hole_sends_no_false_duplicates)
+{
+    establish();
+    tcp_set_receive_limit(scene.stack, CONNECTION, 65535);
+    inject_segments(1, 60);
+    inject_segments(61001, 1);
+    ignore_for(0);
+    for (int read = 0; read < 6; read++) {
+        app_read(10000);
+        expect_silence(1);
+    }
+    inject_segments(60001, 1);
+    expect(ACK, .seq = 1, .ack = 62001, .window = 63535);
+}
+
+script(segment_at_a_shut_window_is_dropped_for_one_reason)
+{
+    fill_window();
+    inject_segments(65536, 1);
+    assert_int_equal(COUNTER(drop_out_of_window), 1);
+    assert_int_equal(COUNTER(drop_duplicate), 0);
+}
+
+script(bytes_that_came_from_beyond_the_fin_are_not_delivered)
+{
+    establish();
+    inject(ACK, .seq = 11, .ack = 1, .length = 10);
+    inject(FIN | ACK, .seq = 1, .ack = 1, .length = 10);
+    expect(ACK, .seq = 1, .ack = 12);
+    app_read(10);
+    assert_int_equal(app_read_result(), 0);
+}
+
 int main(void)
 {
     const struct CMUnitTest scripts[] = {
@@ -212,6 +245,9 @@ int main(void)
         SCRIPT(smaller_buffer_does_not_pull_the_edge_back),
         SCRIPT(scattered_bytes_take_bounded_memory),
         SCRIPT(peeking_takes_nothing_until_it_is_consumed),
+        SCRIPT(reading_in_front_of_a_hole_sends_no_false_duplicates),
+        SCRIPT(segment_at_a_shut_window_is_dropped_for_one_reason),
+        SCRIPT(bytes_that_came_from_beyond_the_fin_are_not_delivered),
     };
     return run_scripts(scripts);
 }
