@@ -104,12 +104,13 @@ void half_open_input(struct tcp_stack *stack, struct half_open *half, const stru
     } else if (half->listener->stopped) {
         reply_with_reset(stack, segment);
         discard(stack, half);
-    } else if (header->flags & SEGMENT_SYN) {
+    } else if ((header->flags & (SEGMENT_SYN | SEGMENT_ACK)) == SEGMENT_SYN) {
         /* A peer that has started afresh answers this with a reset (RFC 9293 §3.5, figure 9). */
         if (header->seq == syn->seq)
             syn->ts_value = header->ts_value;
         resend_syn_ack(stack, half);
-    } else if (!(header->flags & SEGMENT_ACK)) {
+    } else if ((header->flags & (SEGMENT_SYN | SEGMENT_ACK)) != SEGMENT_ACK) {
+        /* Answering a SYN-ACK could make two half-open entries answer each other without pause. */
         stack->counters.drop_bad_flags++;
     } else if (!seq_between(header->seq, rcv_nxt, rcv_nxt + UINT16_MAX)) {
         stack->counters.drop_out_of_window++;

@@ -142,5 +142,5 @@ void tcp_set_send_limit(struct tcp_stack *stack, struct tcp_connection *connecti
 
 /* Whether any connection has data or a FIN that its peer has not acknowledged. */
 bool tcp_is_delivering(const struct tcp_stack *stack);
-/* Ends connections until `count` are gone, resetting those that still deliver. Says how many. */
+/* Ends connections until `count` are gone, resetting all not in FIN-WAIT-2. Says how many. */
 unsigned tcp_abort_some(struct tcp_stack *stack, unsigned count);

@@ -277,6 +277,17 @@ script(initial_sequence_depends_on_flow_and_key)
     assert_in_range(by_key, 900, 1120);
 }
 
+script(syn_ack_draws_no_syn_ack)
+{
+    app_listen(8);
+    half_open(0);
+    inject(SYN | ACK, .ack = 1);
+    inject(SYN | ACK, .seq = 700, .ack = 900);
+    expect_silence(0);
+    assert_int_equal(COUNTER(drop_bad_flags), 2);
+    assert_state(HALF_OPEN);
+}
+
 int main(void)
 {
     const struct CMUnitTest scripts[] = {
@@ -296,6 +307,7 @@ int main(void)
         SCRIPT(stopped_listener_drains_and_is_released),
         SCRIPT(initial_sequence_follows_the_clock),
         SCRIPT(initial_sequence_depends_on_flow_and_key),
+        SCRIPT(syn_ack_draws_no_syn_ack),
     };
     return run_scripts(scripts);
 }
