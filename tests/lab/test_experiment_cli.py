@@ -55,8 +55,8 @@ def test_one_cpu_is_refused():
 
 
 def test_missing_privileges_are_named():
-    drop = ["setpriv", "--bounding-set=-all", "--inh-caps=-all"] if os.geteuid() == 0 else []
-    result = lab("run", "http", through=drop)
+    drop = ["setpriv", "--bounding-set=-net_admin,-sys_admin", "--inh-caps=-all"]
+    result = lab("run", "http", through=drop if os.geteuid() == 0 else [])
     assert result.returncode == 1
     assert "use sudo" in result.stderr
 

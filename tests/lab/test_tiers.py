@@ -97,8 +97,7 @@ def test_it_runs_once_it_can(inner_pytest, monkeypatch, tmp_path):
 @pytest.mark.commands("setpriv")
 def test_without_privileges_a_testbed_says_what_it_needs(inner_pytest, pytester):
     pytester.makepyfile(test_inner="def test_it(testbed): pass")
-    result = pytester.run(
-        "setpriv", "--bounding-set=-all", "--inh-caps=-all", sys.executable, "-m", "pytest", "-rs"
-    )
+    unprivileged = ["setpriv", "--bounding-set=-net_admin,-sys_admin", "--inh-caps=-all"]
+    result = pytester.run(*unprivileged, sys.executable, "-m", "pytest", "-rs")
     result.assert_outcomes(skipped=1)
     result.stdout.fnmatch_lines(["*needs root*use sudo*"])

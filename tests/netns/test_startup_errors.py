@@ -85,7 +85,7 @@ def test_port_in_use(testbed, assert_refused, address):
 @pytest.mark.parametrize(
     ("dropped", "named"),
     [
-        ("-all", "CAP_"),
+        ("-all,+dac_override", "CAP_"),  # the checkout may be in a private home
         ("-net_raw", "CAP_NET_RAW"),
         ("-net_admin,-sys_admin", "CAP_NET_ADMIN"),
         ("-bpf,-sys_admin", "CAP_BPF"),
