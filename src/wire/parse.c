@@ -22,6 +22,13 @@ struct extent {
     uint32_t end;
 };
 
+/* RFC 1122 §3.2.1.3, §4.2.3.10: not "this network", loopback, multicast or broadcast. */
+static bool is_ipv4_unicast(const uint8_t *address)
+{
+    return address[0] != 0 && address[0] != 127 && address[0] >> 4 != 0xe &&
+           load_be32(address) != UINT32_MAX;
+}
+
 static enum parse_result parse_ipv4(struct flow *flow, const struct piece *first,
                                     struct extent *tcp)
 {
@@ -41,9 +48,7 @@ static enum parse_result parse_ipv4(struct flow *flow, const struct piece *first
         return PARSE_BAD_CHECKSUM;
     if (unlikely(ip[9] != IP_PROTOCOL_TCP || load_be16(ip + 6) & IPV4_FRAGMENT_BITS))
         return PARSE_NOT_TCP;
-    /* RFC 1122 §3.2.1.3: "this network", loopback, multicast and broadcast are no sources. */
-    if (unlikely(ip[12] == 0 || ip[12] == 127 || ip[12] >> 4 == 0xe ||
-                 load_be32(ip + 12) == UINT32_MAX))
+    if (unlikely(!is_ipv4_unicast(ip + 12) || !is_ipv4_unicast(ip + 16)))
         return PARSE_BAD_ADDRESS;
 
     flow->remote = ip_from_v4(ip + 12);

@@ -1,0 +1,34 @@
+sim_common = '../../sim/common'
+core_test_headers = include_directories('../../sim')
+core_test_library = static_library(
+  'core-test-common',
+  sim_common / 'invariants.c',
+  sim_common / 'memory.c',
+  sim_common / 'stream.c',
+  include_directories: core_test_headers,
+  dependencies: core_dep,
+)
+core_test_dep = declare_dependency(
+  link_with: core_test_library,
+  include_directories: core_test_headers,
+  dependencies: [core_dep, cmocka],
+)
+
+foreach name : [
+  'arena',
+  'buffer',
+  'checksum',
+  'flight',
+  'hash',
+  'parse',
+  'reassembly',
+  'table',
+  'wheel',
+  'write',
+]
+  test(
+    'core-' + name,
+    executable(name + '-test', name + '_test.c', dependencies: core_test_dep),
+    suite: 'unit',
+  )
+endforeach

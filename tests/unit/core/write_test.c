@@ -1,0 +1,73 @@
+/* SPDX-License-Identifier: MIT */
+#include "common/check.h"
+#include "reference.h"
+
+static struct flow flow_of(bool ipv6)
+{
+    if (ipv6)
+        return (struct flow){ip_from_v6((uint8_t[16]){0xfd, [15] = 2}),
+                             ip_from_v6((uint8_t[16]){0xfd, [15] = 1}), 40000, 80};
+    return (struct flow){ip_from_v4((uint8_t[]){198, 18, 0, 2}),
+                         ip_from_v4((uint8_t[]){198, 18, 0, 1}), 40000, 80};
+}
+
+static void assert_writes_the_reference_frame(bool ipv6, uint8_t options, uint32_t payload)
+{
+    static struct frame reference;
+    static uint8_t written[2000];
+    uint8_t bytes[20];
+    const struct flow flow = flow_of(ipv6);
+    const struct segment_header header = {
+        .seq = 0xf1020304,
+        .ack = 0xf5060708,
+        .flags = SEGMENT_PSH | SEGMENT_ACK,
+        .window = 0xabcd,
+        .options = options,
+        .mss = 1460,
+        .window_scale = 9,
+        .ts_value = 0x11121314,
+        .ts_echo = 0x21222324,
+    };
+
+    uint8_t *end = bytes;
+    if (options & OPTION_MSS)
+        end = mempcpy(end, (uint8_t[]){2, 4, 0x05, 0xb4}, 4);
+    if (options & OPTION_WINDOW_SCALE)
+        end = mempcpy(end, (uint8_t[]){1, 3, 3, 9}, 4);
+    if (options & OPTION_TIMESTAMPS)
+        end = mempcpy(end, (uint8_t[]){1, 1, 8, 10, 0x11, 0x12, 0x13, 0x14, 0x21, 0x22, 0x23, 0x24},
+                      12);
+    frame_make(&reference, (struct recipe){.ipv6 = ipv6,
+                                           .options = (const char *)bytes,
+                                           .options_length = (uint32_t)(end - bytes),
+                                           .payload = payload});
+    while (reference.length < ETHERNET_MINIMUM)
+        reference.data[reference.length++] = 0;
+
+    memset(written, 0x5a, sizeof(written));
+    memset(written, 0, 2 * MAC_SIZE);
+    memcpy(segment_payload_in(written, &flow, &header), stream_at(0), payload);
+    assert_int_equal(segment_write(written, &flow, &header, payload), reference.length);
+    assert_int_equal(memcmp(written, reference.data, reference.length), 0);
+    assert_int_equal(written[reference.length], 0x5a);
+
+    struct flow read_back = segment_written_flow(written);
+    assert_true(flow_equal(&read_back, &flow));
+}
+
+static void writes_the_same_bytes_as_the_reference(void **state)
+{
+    (void)state;
+    for (int ipv6 = 0; ipv6 < 2; ipv6++)
+        for (uint8_t options = 0; options < 8; options++)
+            for (uint32_t payload = 0; payload <= 1500; payload++)
+                assert_writes_the_reference_frame(ipv6, options, payload);
+}
+
+int main(void)
+{
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test(writes_the_same_bytes_as_the_reference),
+    };
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}
