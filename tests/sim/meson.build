@@ -12,4 +12,5 @@ sim_dep = declare_dependency(
   dependencies: [core_dep, cmocka],
 )
 
+subdir('network')
 subdir('scripted')
