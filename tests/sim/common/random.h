@@ -23,7 +23,7 @@ static inline uint64_t random_next(struct random *random)
 /* Both ends included. */
 static inline uint64_t random_between(struct random *random, uint64_t low, uint64_t high)
 {
-    return low + random_next(random) % (high - low + 1);
+    return low + (uint64_t)(random_next(random) * ((__uint128_t)(high - low) + 1) >> 64);
 }
 
 /* The same, with every order of magnitude about as likely as the next. */

@@ -78,6 +78,7 @@ script(syn_backs_off_and_gives_up)
     expect_silence(20);
     assert_true(had_event(0));
     assert_int_equal(tcp_error(CONNECTION), ETIMEDOUT);
+    assert_int_equal(COUNTER(retransmissions), 6);
 }
 
 /* RFC 6298 §5.7, RFC 5681 §3.1 */

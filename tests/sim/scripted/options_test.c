@@ -160,6 +160,14 @@ script(timestamps_that_were_not_agreed_are_ignored)
     assert_int_equal(expect_after(40, ACK, .seq = 1, .ack = 11).options, 0);
 }
 
+script(configured_mtu_is_held_to_the_minimum)
+{
+    scene.config.mtu = 68;
+    restart_host();
+    app_connect(0);
+    expect(SYN, .mss = link_mss(TCP_MIN_MTU));
+}
+
 int main(void)
 {
     const struct CMUnitTest scripts[] = {
@@ -175,6 +183,7 @@ int main(void)
         SCRIPT(paws_lapses_after_24_idle_days),
         SCRIPT(paws_spares_resets),
         SCRIPT(timestamps_that_were_not_agreed_are_ignored),
+        SCRIPT(configured_mtu_is_held_to_the_minimum),
     };
     return run_scripts(scripts);
 }

@@ -228,6 +228,37 @@ script(bytes_that_came_from_beyond_the_fin_are_not_delivered)
     assert_int_equal(app_read_result(), 0);
 }
 
+script(reading_sends_no_update_that_the_peer_cannot_use)
+{
+    establish();
+    tcp_set_receive_limit(scene.stack, CONNECTION, 65535);
+    inject(FIN | ACK, .seq = 1, .ack = 1, .length = 60000);
+    expect(ACK, .seq = 1, .ack = 60002);
+    app_read(60000);
+    expect_silence(1000);
+}
+
+/* The peer sent it again because it timed out, so its window is now one segment. */
+script(acks_are_quick_after_a_duplicate)
+{
+    establish();
+    inject_segments(1, 1);
+    inject_segments(1, 1);
+    expect(ACK, .seq = 1, .ack = 1001);
+    inject_segments(1001, 1);
+    expect(ACK, .seq = 1, .ack = 2001);
+}
+
+script(segment_that_starts_at_the_edge_is_not_kept)
+{
+    establish();
+    inject_segments(65536, 1);
+    expect(ACK, .seq = 1, .ack = 1);
+    expect_silence(0);
+    assert_int_equal(COUNTER(drop_out_of_window), 1);
+    assert_int_equal(COUNTER(out_of_order_segments), 0);
+}
+
 int main(void)
 {
     const struct CMUnitTest scripts[] = {
@@ -248,6 +279,9 @@ int main(void)
         SCRIPT(reading_in_front_of_a_hole_sends_no_false_duplicates),
         SCRIPT(segment_at_a_shut_window_is_dropped_for_one_reason),
         SCRIPT(bytes_that_came_from_beyond_the_fin_are_not_delivered),
+        SCRIPT(reading_sends_no_update_that_the_peer_cannot_use),
+        SCRIPT(acks_are_quick_after_a_duplicate),
+        SCRIPT(segment_that_starts_at_the_edge_is_not_kept),
     };
     return run_scripts(scripts);
 }
