@@ -51,6 +51,7 @@ httpd_dep = declare_dependency(
     'httpd/settings.c',
     'httpd/transfer.c',
     'httpd/version.c',
+    'httpd/watch.c',
     include_directories: app_headers,
   ),
 )

@@ -4,9 +4,11 @@
 #include <stdalign.h>
 #include <sys/mman.h>
 
-/* Colliding paths can cost no more than this many comparisons, so the hash needs no key. */
 enum {
-    PROBE_LIMIT = 8
+    /* Colliding paths can cost no more than this many comparisons, so the hash needs no key. */
+    PROBE_LIMIT = 8,
+    /* Setting a watch and removing it costs about as much as this many checks. */
+    CHECKS_BEFORE_WATCHING = 16,
 };
 
 bool cache_init(struct cache *cache, const char *root)
@@ -24,6 +26,7 @@ bool cache_init(struct cache *cache, const char *root)
 
 void cache_free(struct cache *cache)
 {
+    watch_free(&cache->watch);
     if (cache->arena)
         munmap(cache->arena, CACHE_BYTES);
 }
@@ -33,6 +36,7 @@ void cache_clear(struct cache *cache)
     if (cache->used > 0)
         memset(cache->slots, 0, sizeof(cache->slots));
     cache->used = 0;
+    watch_clear(&cache->watch);
 }
 
 static size_t hash_of(struct http_text path)
@@ -70,9 +74,16 @@ const struct cached_file *cache_find(struct cache *cache, struct http_text path,
 {
     struct cached_file **slot = slot_for(cache, path);
     struct cached_file *file = slot ? *slot : NULL;
-    if (!file || (file->checked_in != batch && !matches_disk(file)))
+    if (!file || file->alarms == watch_alarms || file->checked_in == batch)
+        return file;
+    if (!matches_disk(file))
         return NULL;
     file->checked_in = batch;
+
+    sig_atomic_t alarms = watch_alarms;
+    if (++file->checks == CHECKS_BEFORE_WATCHING &&
+        watch_add(&cache->watch, file->disk_path, &file->version))
+        file->alarms = alarms;
     return file;
 }
 
@@ -87,7 +98,7 @@ void cache_add(struct cache *cache, struct http_text path, const struct file_ver
         return;
 
     struct cached_file *file = (struct cached_file *)(cache->arena + cache->used);
-    *file = (struct cached_file){.version = *version, .checked_in = batch};
+    *file = (struct cached_file){.version = *version, .checked_in = batch, .alarms = -1};
     char *at = mempcpy(file->disk_path, cache->root, root_length);
     *at++ = '/';
     file->path = (struct http_text){at, path.length};

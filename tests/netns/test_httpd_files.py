@@ -51,13 +51,15 @@ def no_free_descriptors(pid):
     resource.prlimit(pid, resource.RLIMIT_NOFILE, limits)
 
 
-def get_until_cached(client, httpd, target):
+def get_until_cached(client, httpd, target, hits):
     def is_hit():
         before = httpd.counters()["http_cache_hits"]
         assert client.get(target).status == 200
         return httpd.counters()["http_cache_hits"] > before
 
     wait_until(is_hit, "the file to be cached")
+    for _ in range(hits):
+        assert client.get(target).status == 200
 
 
 def test_paths_and_types(root, client):
@@ -145,10 +147,11 @@ def test_special_files_are_refused_without_blocking(root, client):
             assert client.get(f"/{name}").status == 403, name
 
 
-def test_changes_show_at_once(root, httpd, client):
+@pytest.mark.parametrize("hits", [0, 40], ids=["checked", "watched"])
+def test_changes_show_at_once(root, httpd, client, hits):
     file = root / "file"
     file.write_text("one")
-    get_until_cached(client, httpd, "/file")
+    get_until_cached(client, httpd, "/file", hits)
     tag, before = client.get("/file").fields["etag"], file.stat()
     file.write_text("two")
     os.utime(file, ns=(before.st_atime_ns, before.st_mtime_ns))
@@ -158,13 +161,13 @@ def test_changes_show_at_once(root, httpd, client):
         file.write_text(str(number))
         assert client.get("/file").body == str(number).encode()
 
-    get_until_cached(client, httpd, "/file")
+    get_until_cached(client, httpd, "/file", hits)
     root.rename(root.with_name("previous"))
     root.mkdir()
     file.write_text("new root")
     assert client.get("/file").body == b"new root"
 
-    get_until_cached(client, httpd, "/file")
+    get_until_cached(client, httpd, "/file", hits)
     file.unlink()
     assert client.get("/file").status == 404
 

@@ -30,7 +30,8 @@ static struct file_version write_file(const struct fixture *fixture, const char 
 static int set_up(void **state)
 {
     static struct fixture fixture;
-    fixture = (struct fixture){.root = "/tmp/pillion-cache-XXXXXX"};
+    /* /tmp may be of a kind that is not watched, as in a container. */
+    fixture = (struct fixture){.root = "/dev/shm/pillion-cache-XXXXXX"};
     *state = &fixture;
     if (!mkdtemp(fixture.root) || !cache_init(&fixture.cache, fixture.root))
         return -1;
@@ -62,6 +63,61 @@ static void the_disk_is_asked_once_a_batch(void **state)
 
     unlink(fixture->file);
     assert_null(cache_find(cache, name, 5));
+}
+
+static void shell(const struct fixture *fixture, const char *commands)
+{
+    char line[256];
+    snprintf(line, sizeof(line), "cd %s && %s", fixture->root, commands);
+    assert_int_equal(system(line), 0); /* NOLINT(cert-env33-c): the commands are constants */
+}
+
+/* Caches the file and asks for it until it is popular. True if it is then watched. */
+static bool make_popular(struct fixture *fixture, struct http_text path, uint64_t *batch)
+{
+    char disk_path[128];
+    struct stat status;
+    snprintf(disk_path, sizeof(disk_path), "%s/%s", fixture->root, path.data);
+    assert_int_equal(stat(disk_path, &status), 0);
+    struct file_version version = version_of(&status);
+
+    cache_clear(&fixture->cache);
+    cache_add(&fixture->cache, path, &version, http_text_of("response"), *batch);
+    const struct cached_file *file = NULL;
+    for (int i = 0; i < 100; i++) {
+        file = cache_find(&fixture->cache, path, ++*batch);
+        assert_non_null(file);
+    }
+    return file->checked_in < *batch;
+}
+
+static void every_change_to_a_popular_file_shows_at_once(void **state)
+{
+    static const struct {
+        const char *path;
+        const char *change;
+    } cases[] = {
+        {"a/b/file", "echo more >>a/b/file"},
+        {"a/b/file", "truncate -s 0 a/b/file"},
+        {"a/b/file", "touch -d 2001-01-01 a/b/file"},
+        {"a/b/file", "rm a/b/file"},
+        {"a/b/file", "mv a/b/file a/b/other"},
+        {"a/b/file", "echo new >new && mv new a/b/file"},
+        {"a/b/file", "ln a/b/file twin && echo more >>twin"},
+        {"a/b/file", "mv a/b a/c"},
+        {"a/b/file", "mv a c && cp -r c a"},
+        {"link/file", "ln -s a new && mv -T new link"},
+    };
+    struct fixture *fixture = *state;
+    uint64_t batch = 1;
+    for (size_t i = 0; i < COUNT(cases); i++) {
+        struct http_text path = http_text_of(cases[i].path);
+        shell(fixture, "mkdir -p a/b && echo old >a/b/file && ln -s a/b link");
+        assert_int_equal(make_popular(fixture, path, &batch), path.data[0] == 'a');
+        shell(fixture, cases[i].change);
+        assert_null(cache_find(&fixture->cache, path, ++batch));
+        shell(fixture, "rm -r ./*");
+    }
 }
 
 /* Returns how many of the files it then finds, each with its own response. */
@@ -132,6 +188,8 @@ int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test_setup_teardown(the_disk_is_asked_once_a_batch, set_up, tear_down),
+        cmocka_unit_test_setup_teardown(every_change_to_a_popular_file_shows_at_once, set_up,
+                                        tear_down),
         cmocka_unit_test_setup_teardown(it_is_bounded_in_bytes_and_files, set_up, tear_down),
         cmocka_unit_test(a_fresh_file_is_not_settled),
         cmocka_unit_test(every_change_gives_another_tag),
