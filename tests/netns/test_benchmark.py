@@ -1,6 +1,7 @@
 """Very short runs of the whole benchmark. They check what it reports, and never a speed."""
 
 import json
+import shlex
 
 import pytest
 
@@ -82,7 +83,7 @@ def test_a_selection_in_generic_mode(run_http):
 def test_a_bad_server_gives_its_log_and_no_number(run_http, build, tmp_path, script, in_log):
     impostor = tmp_path / "pillion-httpd"
     floor = find_program("pillion-floor", build)
-    impostor.write_text(f"#!/bin/sh\nulimit -c 0\n{script.format(floor=floor)}\n")
+    impostor.write_text(f"#!/bin/sh\nulimit -c 0\n{script.format(floor=shlex.quote(str(floor)))}\n")
     impostor.chmod(0o755)
 
     status, results = run_http("--other-build", tmp_path, "--contenders=floor", "--loads=close")
