@@ -25,6 +25,13 @@ static void wake_receiver(struct xsk_io *xsk, struct xsk_queue *queue)
         recvfrom(queue->descriptor, NULL, 0, MSG_DONTWAIT, NULL, NULL);
 }
 
+/* Another core or the NIC wrote it. In a longer frame, the CPU soon fetches ahead by itself. */
+static void prefetch(const uint8_t *data, uint32_t length)
+{
+    for (uint32_t at = 0; at < min_u32(length, 512); at += 64)
+        __builtin_prefetch(data + at);
+}
+
 static bool receive(struct io *io, unsigned index, struct io_batch *batch)
 {
     struct xsk_io *xsk = as_xsk(io);
@@ -42,9 +49,7 @@ static bool receive(struct io *io, unsigned index, struct io_batch *batch)
         do {
             descriptor = xsk_ring_cons__rx_desc(rx, rx->cached_cons + taken++);
             const uint8_t *data = xsk->area + descriptor->addr;
-            /* Another core or the NIC wrote it, so it is not in our cache. */
-            __builtin_prefetch(data);
-            __builtin_prefetch(data + 64);
+            prefetch(data, descriptor->len);
             if (count < IO_MAX_PIECES)
                 batch->pieces[pieces + count++] = (struct piece){data, descriptor->len};
         } while (unlikely(descriptor->options & XSK_DESCRIPTOR_CONTINUES) && taken < available);

@@ -17,19 +17,36 @@ enum {
     LONGEST_ABSENCE_US = 10000
 };
 
+enum {
+    SPARE_TIME_STEP_US = 1000
+};
+
 static void set_timer(const struct standby *standby, uint64_t due)
 {
     struct itimerspec setting = {.it_value = as_timespec(due)};
     timerfd_settime(standby->timer, TFD_TIMER_ABSTIME, &setting, NULL);
 }
 
-void standby_watch(struct pillion_worker *worker)
+static void keep_timer_ahead(struct pillion_worker *worker, uint64_t margin)
 {
     struct standby *standby = &worker->standby;
-    if (standby->timer_due >= worker->now + SHORTEST_ABSENCE_US)
+    if (standby->timer_due >= worker->now + margin)
         return;
     standby->timer_due = worker->now + LONGEST_ABSENCE_US;
     set_timer(standby, standby->timer_due);
+}
+
+void standby_watch(struct pillion_worker *worker)
+{
+    worker->standby.watched_since_sleep = true;
+    keep_timer_ahead(worker, SHORTEST_ABSENCE_US);
+}
+
+void standby_before_sleep(struct pillion_worker *worker)
+{
+    if (worker->standby.watched_since_sleep && worker->standby.timer_due > worker->now)
+        keep_timer_ahead(worker, LONGEST_ABSENCE_US - SPARE_TIME_STEP_US);
+    worker->standby.watched_since_sleep = false;
 }
 
 /* Entered and left with the lock. Returns once the application is back. */

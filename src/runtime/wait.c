@@ -91,6 +91,7 @@ static int rest(struct pillion_worker *worker, uint64_t deadline)
         return 0;
 
     worker->counters.sleeps++;
+    standby_before_sleep(worker);
     lock_release(&worker->lock);
     uint64_t start = monotonic_microseconds();
     int error = worker_poll(worker->polls, POLL_SOCKETS + worker->io->queue_count, start, deadline);

@@ -15,7 +15,10 @@
 
 enum {
     MAX_HALF_OPEN = 65536,
-    MAX_TIME_WAIT = 262144
+    MAX_TIME_WAIT = 262144,
+    HUGE_PAGE = 2 << 20,
+    HOT_START = 2 * HUGE_PAGE,
+    HOT_END = 4 * HUGE_PAGE,
 };
 
 static void *reserve_in_arena(void *arena, size_t size)
@@ -169,26 +172,52 @@ static int start_tcp(struct pillion_worker *worker)
     config.max_time_wait = MAX_TIME_WAIT;
     config.trust_unfinished_checksums = device_is_virtual(stack->device.name);
 
+    worker->now = monotonic_microseconds();
+    worker->tcp = tcp_create(worker->arena, &config, worker->now);
+    if (!worker->tcp || !handles_init(&worker->handles, worker->arena))
+        return -ENOMEM;
     if (stack->worker_count > 1) {
         worker->inbox = arena_reserve(worker->arena, sizeof(struct inbox));
         if (!worker->inbox)
             return -ENOMEM;
     }
-    worker->now = monotonic_microseconds();
-    if (!handles_init(&worker->handles, worker->arena))
-        return -ENOMEM;
-    worker->tcp = tcp_create(worker->arena, &config, worker->now);
     egress_init(worker);
     kernel_connections_init(worker);
-    return worker->tcp ? 0 : -ENOMEM;
+    return 0;
+}
+
+/*
+ * Every packet touches a dozen places in the first slabs and at the arena's end, which holds the
+ * frames and the worker itself. Huge pages there spare as many TLB misses, which count most just
+ * after a sleep. Elsewhere they would make each first touch cost 2 MiB.
+ */
+static void choose_page_sizes(uint8_t *memory, size_t size)
+{
+    madvise(memory, size, MADV_NOHUGEPAGE);
+    madvise(memory, HOT_START, MADV_HUGEPAGE);
+    madvise(memory + size - HOT_END, HOT_END, MADV_HUGEPAGE);
+}
+
+/* Aligned to huge pages at both ends, which older kernels do not do by themselves. */
+static void *map_arena(size_t size)
+{
+    uint8_t *memory = mmap(NULL, size + HUGE_PAGE, PROT_READ | PROT_WRITE,
+                           MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
+    if (memory == MAP_FAILED)
+        return NULL;
+    size_t lead = -(uintptr_t)memory % HUGE_PAGE;
+    if (lead > 0)
+        munmap(memory, lead);
+    munmap(memory + lead + size, HUGE_PAGE - lead);
+    choose_page_sizes(memory + lead, size);
+    return memory + lead;
 }
 
 int worker_create(struct pillion *stack, unsigned index, const struct pillion_options *options)
 {
-    size_t size = options->worker_memory / SLAB_SIZE * SLAB_SIZE;
-    void *memory = mmap(NULL, size, PROT_READ | PROT_WRITE,
-                        MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
-    if (memory == MAP_FAILED) {
+    size_t size = options->worker_memory / HUGE_PAGE * HUGE_PAGE;
+    void *memory = map_arena(size);
+    if (!memory) {
         stack_log(
             stack, PILLION_LOG_ERROR,
             "cannot map %zu bytes for a worker: raise the address-space limit (ulimit -v), or "
@@ -196,8 +225,6 @@ int worker_create(struct pillion *stack, unsigned index, const struct pillion_op
             size);
         return -ENOMEM;
     }
-    /* Huge pages would make the first touch of each table and pool cost 2 MiB. */
-    madvise(memory, size, MADV_NOHUGEPAGE);
 
     struct arena *arena = arena_create(memory, size);
     struct pillion_worker *worker = arena_reserve(arena, sizeof(*worker));

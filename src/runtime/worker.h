@@ -23,6 +23,7 @@ struct standby {
     pthread_t thread;
     bool started;
     bool driving;
+    bool watched_since_sleep;
     atomic_bool stopping;
     int timer;
     uint64_t timer_due; /* 0 if it may not be running */
@@ -128,6 +129,9 @@ int standby_start(struct pillion_worker *worker);
 void standby_stop(struct pillion_worker *worker);
 /* The application is leaving pillion_wait. */
 void standby_watch(struct pillion_worker *worker);
+/* Pushes the timer while there is time to spare, so that the next request need not wait for that.
+ */
+void standby_before_sleep(struct pillion_worker *worker);
 
 /* listen.c */
 uint32_t listener_events(struct pillion_worker *worker, int number);
