@@ -80,7 +80,8 @@ static uint64_t time_request_after(struct probe *probe, uint64_t pause_ns)
     const struct timespec pause = {.tv_sec = (time_t)(pause_ns / NS_PER_SECOND),
                                    .tv_nsec = (long)(pause_ns % NS_PER_SECOND)};
 
-    nanosleep(&pause, NULL);
+    if (pause_ns > 0)
+        nanosleep(&pause, NULL);
 
     uint64_t start = now_ns();
 

@@ -20,6 +20,7 @@ GOOD_RUN = {
     "keep-alive": dict(zip(CONTENDERS, (400, 500, 200, 120, 100, 60), strict=True)),
     "close": dict(zip(CONTENDERS, (100, 120, 30, 25, 20, 40), strict=True)),
     "lone": dict(zip(CONTENDERS, (50, 45, 55, 50, 70, 65), strict=True)),
+    "serial": dict(zip(CONTENDERS, (20, 18, 40, 45, 60, 65), strict=True)),
     "load-keep-alive": {"floor": 450},
     "load-close": {"floor": 96},
 }
@@ -98,6 +99,7 @@ def test_ratios_are_against_the_best_linux_and_a_bound_itself_is_met():
         "keep-alive / floor": (0.8, "floor", "met"),
         "connection per request / Linux": (2.5, "nginx-rps", "met"),
         "lone request's time / Linux": (1, "uring-rps", "met"),
+        "the same, no pause / Linux": (0.5, "uring", "met"),
         "pillion-load / canned, keep-alive": (0.9, "floor", "met"),
         "pillion-load / canned, close": (0.8, "floor", "met"),
     }

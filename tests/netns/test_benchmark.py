@@ -37,7 +37,7 @@ def test_every_point_is_measured_and_every_target_judged(run_http, capsys):
         *(
             (contender, load)
             for contender in CONTENDERS
-            for load in ("keep-alive", "close", "lone")
+            for load in ("keep-alive", "close", "lone", "serial")
         ),
         ("floor", "load-keep-alive"),
         ("floor", "load-close"),
@@ -45,7 +45,7 @@ def test_every_point_is_measured_and_every_target_judged(run_http, capsys):
     for point in results["points"]:
         [sample] = point["samples"]
         assert point["median"] == sample["value"] > 0
-        if point["load"] == "lone":
+        if point["load"] in ("lone", "serial"):
             assert sample["p99_us"] >= sample["value"]
         else:
             assert 0 <= sample["server_cpu"] <= 1
@@ -54,7 +54,7 @@ def test_every_point_is_measured_and_every_target_judged(run_http, capsys):
     assert results["settings"]["xdp"] == "native"
 
     report = capsys.readouterr().out
-    assert len(results["targets"]) == 6
+    assert len(results["targets"]) == 7
     for target in results["targets"]:
         [row] = [line for line in report.splitlines() if line.strip().startswith(target["target"])]
         assert f"{target['ratio']:.2f}" in row

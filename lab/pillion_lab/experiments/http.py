@@ -17,6 +17,7 @@ from pillion_lab.experiments.loads import (
     LOAD_CLOSE,
     LOAD_KEEP_ALIVE,
     LONE,
+    SERIAL,
     Load,
 )
 from pillion_lab.experiments.points import Point, sample_all
@@ -25,7 +26,7 @@ from pillion_lab.experiments.verdicts import Best, Target, judge
 from pillion_lab.programs import find_program
 from pillion_lab.requirements import require_commands, require_root
 
-SERVER_LOADS = (KEEP_ALIVE, CLOSE, LONE)
+SERVER_LOADS = (KEEP_ALIVE, CLOSE, LONE, SERIAL)
 # These measure the client, so they need only the server that holds it back least.
 _CLIENT_LOADS = (LOAD_KEEP_ALIVE, LOAD_CLOSE)
 
@@ -47,6 +48,7 @@ TARGETS = (
     Target("keep-alive / floor", _of(PILLION, KEEP_ALIVE), _of(FLOOR, KEEP_ALIVE), 0.8),
     Target("connection per request / Linux", _of(PILLION, CLOSE), _linux(CLOSE), 2.5),
     Target("lone request's time / Linux", _of(PILLION, LONE), _linux(LONE), 1),
+    Target("the same, no pause / Linux", _of(PILLION, SERIAL), _linux(SERIAL), 1),
     Target(
         "pillion-load / canned, keep-alive",
         _of(FLOOR, LOAD_KEEP_ALIVE),

@@ -19,6 +19,7 @@ _SHORT_CONNECTIONS = 64
 _LONGEST_WARM_UP = 0.3
 _FEWEST_LONE_REQUESTS = 20
 _MOST_LONE_REQUESTS = 100_000
+_SERIAL_REQUESTS_A_SECOND = 2500
 _GRACE_SECONDS = 20
 
 
@@ -97,18 +98,28 @@ def _pillion_load(load: Load, stage: Stage) -> Sample:
     )
 
 
-def _probe(load: Load, stage: Stage) -> Sample:
-    pause = stage.settings.pause
-    requests = round(stage.settings.seconds / 4 / pause)
-    requests = min(max(requests, _FEWEST_LONE_REQUESTS), _MOST_LONE_REQUESTS)
-    client = _start(load, stage, "-n", requests, "--pause", pause)
-    report = _report_of(client, 2 * requests * pause)
+def _probe(load: Load, stage: Stage, requests: float, pause: float) -> Sample:
+    count = min(max(round(requests), _FEWEST_LONE_REQUESTS), _MOST_LONE_REQUESTS)
+    client = _start(load, stage, "-n", count, "--pause", pause)
+    report = _report_of(client, 2 * count * pause + stage.settings.seconds)
     return Sample(value=report["median_us"], requests=report["requests"], p99_us=report["p99_us"])
+
+
+def _probe_after_pauses(load: Load, stage: Stage) -> Sample:
+    pause = stage.settings.pause
+    return _probe(load, stage, stage.settings.seconds / 4 / pause, pause)
+
+
+def _probe_without_pauses(load: Load, stage: Stage) -> Sample:
+    return _probe(load, stage, stage.settings.seconds * _SERIAL_REQUESTS_A_SECOND, 0)
 
 
 KEEP_ALIVE = Load("keep-alive", "keep-alive", "pillion-canned-client", True, _canned_client)
 CLOSE = Load("close", "connection per request", "pillion-canned-client", False, _canned_client)
-LONE = Load("lone", "lone request", "pillion-probe", True, _probe, is_latency=True)
+LONE = Load("lone", "lone request", "pillion-probe", True, _probe_after_pauses, is_latency=True)
+SERIAL = Load(
+    "serial", "lone, no pause", "pillion-probe", True, _probe_without_pauses, is_latency=True
+)
 LOAD_KEEP_ALIVE = Load(
     "load-keep-alive", "pillion-load, keep-alive", "pillion-load", True, _pillion_load
 )
