@@ -37,8 +37,7 @@ uint32_t channel_parse_mode(const char *text)
 static void create_umem(struct channel *channel)
 {
     const struct xsk_umem_config config = {
-        /* The kernel reports what it took from the fill ring late, so the ring has room to spare.
-         */
+        /* Twice the need: the kernel reports late what it took. */
         .fill_size = 2 * CHANNEL_RECEIVE_FRAMES,
         .comp_size = CHANNEL_SEND_FRAMES,
         .frame_size = FRAME_SIZE,

@@ -24,8 +24,7 @@ static int read_route(const struct nlmsghdr *message, void *context)
     return MNL_CB_OK;
 }
 
-/* Returns the device that the route leaves by, or 0. `through` is 0, or the only one to consider.
- */
+/* Returns the route's device, or 0. `through` is 0, or the only device to consider. */
 static int ask_route(struct netlink *netlink, int through, const struct ip_address *local,
                      const struct ip_address *remote, struct route *route)
 {

@@ -5,19 +5,19 @@
 
 #include <errno.h>
 
-/* Enters the worker. NULL, with *result set, unless the number is a connection's. */
-static inline struct handle *enter_connection(struct pillion_worker *worker, int number,
+/* Enters the worker. NULL, with *result set, unless the handle is a connection's. */
+static inline struct handle *enter_connection(struct pillion_worker *worker, int handle,
                                               ssize_t *result)
 {
     worker_enter(worker);
-    struct handle *handle = handles_find(&worker->handles, number);
-    *result = handle ? -ENOTCONN : -EBADF;
-    return likely(handle && handle->kind != HANDLE_LISTENER) ? handle : NULL;
+    struct handle *entry = handles_find(&worker->handles, handle);
+    *result = entry ? -ENOTCONN : -EBADF;
+    return likely(entry && entry->kind != HANDLE_LISTENER) ? entry : NULL;
 }
 
-static inline bool is_ours(const struct handle *handle)
+static inline bool is_ours(const struct handle *entry)
 {
-    return likely(handle && handle->kind == HANDLE_CONNECTION);
+    return likely(entry && entry->kind == HANDLE_CONNECTION);
 }
 
 static inline uint32_t clamp_size(size_t size)
@@ -25,137 +25,137 @@ static inline uint32_t clamp_size(size_t size)
     return (uint32_t)min_u64(size, INT32_MAX);
 }
 
-PUBLIC ssize_t pillion_receive(struct pillion_worker *worker, int number, void *data, size_t size)
+PUBLIC ssize_t pillion_receive(struct pillion_worker *worker, int handle, void *data, size_t size)
 {
     ssize_t result;
     if (unlikely(size == 0))
         return -EINVAL;
-    struct handle *handle = enter_connection(worker, number, &result);
-    if (is_ours(handle))
-        result = tcp_receive(worker->tcp, handle->connection, data, clamp_size(size));
-    else if (handle)
-        result = kernel_connection_receive(worker, handle->kernel, data, size);
+    struct handle *entry = enter_connection(worker, handle, &result);
+    if (is_ours(entry))
+        result = tcp_receive(worker->tcp, entry->connection, data, clamp_size(size));
+    else if (entry)
+        result = kernel_connection_receive(worker, entry->kernel, data, size);
     worker_leave(worker);
     return result;
 }
 
-PUBLIC ssize_t pillion_peek(struct pillion_worker *worker, int number, const void **data)
+PUBLIC ssize_t pillion_peek(struct pillion_worker *worker, int handle, const void **data)
 {
     ssize_t result;
-    struct handle *handle = enter_connection(worker, number, &result);
-    if (is_ours(handle)) {
+    struct handle *entry = enter_connection(worker, handle, &result);
+    if (is_ours(entry)) {
         const uint8_t *bytes = NULL;
-        result = tcp_peek(handle->connection, &bytes);
+        result = tcp_peek(entry->connection, &bytes);
         *data = bytes;
-    } else if (handle) {
-        result = kernel_connection_peek(worker, handle->kernel, data);
+    } else if (entry) {
+        result = kernel_connection_peek(worker, entry->kernel, data);
     }
     worker_leave(worker);
     return result;
 }
 
-PUBLIC int pillion_consume(struct pillion_worker *worker, int number, size_t size)
+PUBLIC int pillion_consume(struct pillion_worker *worker, int handle, size_t size)
 {
     ssize_t result;
-    struct handle *handle = enter_connection(worker, number, &result);
-    if (is_ours(handle))
-        result = tcp_consume(worker->tcp, handle->connection, clamp_size(size));
-    else if (handle)
-        result = kernel_connection_consume(worker, handle->kernel, size);
+    struct handle *entry = enter_connection(worker, handle, &result);
+    if (is_ours(entry))
+        result = tcp_consume(worker->tcp, entry->connection, clamp_size(size));
+    else if (entry)
+        result = kernel_connection_consume(worker, entry->kernel, size);
     worker_leave(worker);
     return (int)result;
 }
 
-PUBLIC ssize_t pillion_send(struct pillion_worker *worker, int number, const void *data,
+PUBLIC ssize_t pillion_send(struct pillion_worker *worker, int handle, const void *data,
                             size_t size)
 {
     ssize_t result;
-    struct handle *handle = enter_connection(worker, number, &result);
-    if (is_ours(handle))
-        result = tcp_send(worker->tcp, handle->connection, data, clamp_size(size));
-    else if (handle)
-        result = kernel_connection_send(handle->kernel, data, size);
+    struct handle *entry = enter_connection(worker, handle, &result);
+    if (is_ours(entry))
+        result = tcp_send(worker->tcp, entry->connection, data, clamp_size(size));
+    else if (entry)
+        result = kernel_connection_send(entry->kernel, data, size);
     worker_leave(worker);
     return result;
 }
 
-PUBLIC ssize_t pillion_reserve(struct pillion_worker *worker, int number, void **data, size_t size)
+PUBLIC ssize_t pillion_reserve(struct pillion_worker *worker, int handle, void **data, size_t size)
 {
     ssize_t result;
-    struct handle *handle = enter_connection(worker, number, &result);
-    if (is_ours(handle)) {
+    struct handle *entry = enter_connection(worker, handle, &result);
+    if (is_ours(entry)) {
         uint8_t *room = NULL;
-        result = tcp_reserve(worker->tcp, handle->connection, &room, clamp_size(size));
+        result = tcp_reserve(worker->tcp, entry->connection, &room, clamp_size(size));
         *data = room;
-    } else if (handle) {
-        result = kernel_connection_reserve(worker, handle->kernel, data, size);
+    } else if (entry) {
+        result = kernel_connection_reserve(worker, entry->kernel, data, size);
     }
     worker_leave(worker);
     return result;
 }
 
-PUBLIC int pillion_commit(struct pillion_worker *worker, int number, size_t size)
+PUBLIC int pillion_commit(struct pillion_worker *worker, int handle, size_t size)
 {
     ssize_t result;
-    struct handle *handle = enter_connection(worker, number, &result);
-    if (is_ours(handle))
-        result = tcp_commit(worker->tcp, handle->connection, clamp_size(size));
-    else if (handle)
-        result = kernel_connection_commit(worker, handle->kernel, size);
+    struct handle *entry = enter_connection(worker, handle, &result);
+    if (is_ours(entry))
+        result = tcp_commit(worker->tcp, entry->connection, clamp_size(size));
+    else if (entry)
+        result = kernel_connection_commit(worker, entry->kernel, size);
     worker_leave(worker);
     return (int)result;
 }
 
-PUBLIC int pillion_shutdown(struct pillion_worker *worker, int number)
+PUBLIC int pillion_shutdown(struct pillion_worker *worker, int handle)
 {
     ssize_t result;
-    struct handle *handle = enter_connection(worker, number, &result);
-    if (is_ours(handle))
-        result = tcp_shutdown(worker->tcp, handle->connection);
-    else if (handle)
-        result = kernel_connection_shutdown(handle->kernel);
+    struct handle *entry = enter_connection(worker, handle, &result);
+    if (is_ours(entry))
+        result = tcp_shutdown(worker->tcp, entry->connection);
+    else if (entry)
+        result = kernel_connection_shutdown(entry->kernel);
     worker_leave(worker);
     return (int)result;
 }
 
-int worker_close_handle(struct pillion_worker *worker, int number)
+int worker_close_handle(struct pillion_worker *worker, int handle)
 {
-    struct handle *handle = handles_find(&worker->handles, number);
-    if (unlikely(!handle))
+    struct handle *entry = handles_find(&worker->handles, handle);
+    if (unlikely(!entry))
         return -EBADF;
-    if (unlikely(handle->kind == HANDLE_LISTENER)) {
-        listener_close(worker, number);
+    if (unlikely(entry->kind == HANDLE_LISTENER)) {
+        listener_close(worker, handle);
         return 0;
     }
-    if (!is_ours(handle))
-        kernel_connection_close(worker, handle->kernel, handle->reset_on_close);
-    else if (handle->reset_on_close)
-        tcp_abort(worker->tcp, handle->connection);
+    if (!is_ours(entry))
+        kernel_connection_close(worker, entry->kernel, entry->reset_on_close);
+    else if (entry->reset_on_close)
+        tcp_abort(worker->tcp, entry->connection);
     else
-        tcp_close(worker->tcp, handle->connection);
-    handles_give_back(&worker->handles, number);
+        tcp_close(worker->tcp, entry->connection);
+    handles_give_back(&worker->handles, handle);
     return 0;
 }
 
-PUBLIC int pillion_close(struct pillion_worker *worker, int number)
+PUBLIC int pillion_close(struct pillion_worker *worker, int handle)
 {
     worker_enter(worker);
-    int result = worker_close_handle(worker, number);
+    int result = worker_close_handle(worker, handle);
     worker_leave(worker);
     return result;
 }
 
-static int get_option(const struct handle *handle, enum pillion_option option)
+static int get_option(const struct handle *entry, enum pillion_option option)
 {
     if (option == PILLION_OPTION_RESET_ON_CLOSE)
-        return handle->reset_on_close;
-    if (!is_ours(handle))
-        return kernel_connection_get_option(handle->kernel, option);
+        return entry->reset_on_close;
+    if (!is_ours(entry))
+        return kernel_connection_get_option(entry->kernel, option);
 
-    struct tcp_status status = tcp_status(handle->connection);
+    struct tcp_status status = tcp_status(entry->connection);
     switch (option) {
     case PILLION_OPTION_ERROR:
-        return tcp_error(handle->connection);
+        return tcp_error(entry->connection);
     case PILLION_OPTION_UNACKNOWLEDGED:
         return (int)status.unacknowledged;
     case PILLION_OPTION_RECEIVE_BUFFER:
@@ -167,21 +167,21 @@ static int get_option(const struct handle *handle, enum pillion_option option)
     }
 }
 
-PUBLIC int pillion_get_option(struct pillion_worker *worker, int number, enum pillion_option option)
+PUBLIC int pillion_get_option(struct pillion_worker *worker, int handle, enum pillion_option option)
 {
     ssize_t result;
-    struct handle *handle = enter_connection(worker, number, &result);
-    if (handle)
-        result = get_option(handle, option);
+    struct handle *entry = enter_connection(worker, handle, &result);
+    if (entry)
+        result = get_option(entry, option);
     worker_leave(worker);
     return (int)result;
 }
 
-static int set_option(struct pillion_worker *worker, struct handle *handle,
+static int set_option(struct pillion_worker *worker, struct handle *entry,
                       enum pillion_option option, int value)
 {
     if (option == PILLION_OPTION_RESET_ON_CLOSE) {
-        handle->reset_on_close = value != 0;
+        entry->reset_on_close = value != 0;
         return 0;
     }
     bool receiving = option == PILLION_OPTION_RECEIVE_BUFFER;
@@ -191,45 +191,45 @@ static int set_option(struct pillion_worker *worker, struct handle *handle,
         value > (receiving ? TCP_MAX_RECEIVE_BUFFER : TCP_MAX_SEND_BUFFER))
         return -EINVAL;
 
-    if (!is_ours(handle))
-        return kernel_connection_set_buffer(handle->kernel, option, value);
+    if (!is_ours(entry))
+        return kernel_connection_set_buffer(entry->kernel, option, value);
     if (receiving)
-        tcp_set_receive_limit(worker->tcp, handle->connection, (uint32_t)value);
+        tcp_set_receive_limit(worker->tcp, entry->connection, (uint32_t)value);
     else
-        tcp_set_send_limit(worker->tcp, handle->connection, (uint32_t)value);
+        tcp_set_send_limit(worker->tcp, entry->connection, (uint32_t)value);
     return 0;
 }
 
-PUBLIC int pillion_set_option(struct pillion_worker *worker, int number, enum pillion_option option,
+PUBLIC int pillion_set_option(struct pillion_worker *worker, int handle, enum pillion_option option,
                               int value)
 {
     ssize_t result;
-    struct handle *handle = enter_connection(worker, number, &result);
-    if (handle)
-        result = set_option(worker, handle, option, value);
+    struct handle *entry = enter_connection(worker, handle, &result);
+    if (entry)
+        result = set_option(worker, entry, option, value);
     worker_leave(worker);
     return (int)result;
 }
 
-static struct flow flow_of(const struct pillion *stack, const struct handle *handle, int number)
+static struct flow flow_of(const struct pillion *stack, const struct handle *entry, int handle)
 {
-    if (handle->kind == HANDLE_LISTENER) {
-        const struct endpoint *bound = &stack->listeners[number].endpoint;
+    if (entry->kind == HANDLE_LISTENER) {
+        const struct endpoint *bound = &stack->listeners[handle].endpoint;
         return (struct flow){.local = bound->address, .local_port = bound->port};
     }
-    return is_ours(handle) ? tcp_status(handle->connection).flow
-                           : kernel_connection_flow(handle->kernel);
+    return is_ours(entry) ? tcp_status(entry->connection).flow
+                          : kernel_connection_flow(entry->kernel);
 }
 
-PUBLIC int pillion_addresses(struct pillion_worker *worker, int number,
+PUBLIC int pillion_addresses(struct pillion_worker *worker, int handle,
                              struct sockaddr_storage *local, struct sockaddr_storage *remote)
 {
     ssize_t result;
     int ifindex = worker->stack->device.index;
-    bool is_connection = enter_connection(worker, number, &result);
+    bool is_connection = enter_connection(worker, handle, &result);
 
     if (is_connection || (result == -ENOTCONN && !remote)) {
-        struct flow flow = flow_of(worker->stack, &worker->handles.table[number], number);
+        struct flow flow = flow_of(worker->stack, &worker->handles.table[handle], handle);
         if (local)
             endpoint_to_sockaddr(&(struct endpoint){flow.local, flow.local_port}, ifindex, local);
         if (remote)

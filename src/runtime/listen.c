@@ -115,8 +115,7 @@ static int add_to_worker(struct pillion_worker *worker, int number, unsigned bac
                                                                                         : 0;
 }
 
-/* Steering comes first: a connection that Linux accepted on the interface would be cut off by it.
- */
+/* Steering comes first: it would cut off a connection that Linux had accepted on the device. */
 static int open_port(struct pillion *stack, int number, unsigned backlog)
 {
     const struct listening_port *port = &stack->listeners[number];

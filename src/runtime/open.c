@@ -200,22 +200,26 @@ static int start(struct pillion *stack, const struct pillion_options *options)
     return error ? error : go_live(stack);
 }
 
-PUBLIC int pillion_open(const struct pillion_options *given, struct pillion **opened)
+PUBLIC int pillion_open(const struct pillion_options *options, struct pillion **stack)
 {
-    struct pillion_options options = {0};
-    int error = opened ? copy_options(&options, given) : -EINVAL;
+    struct pillion_options complete = {0};
+    if (!stack)
+        return -EINVAL;
+    *stack = NULL;
+    int error = copy_options(&complete, options);
     if (error)
         return error;
-    struct pillion *stack = calloc(1, sizeof(*stack));
-    if (!stack)
+    struct pillion *made = calloc(1, sizeof(*made));
+    if (!made)
         return -ENOMEM;
-    stack->log = options.log;
-    stack->log_context = options.log_context;
+    made->log = complete.log;
+    made->log_context = complete.log_context;
 
-    error = start(stack, &options);
+    error = start(made, &complete);
     if (error)
-        destroy(stack);
-    *opened = error ? NULL : stack;
+        destroy(made);
+    else
+        *stack = made;
     return error;
 }
 

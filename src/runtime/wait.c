@@ -180,20 +180,20 @@ PUBLIC void pillion_wake(struct pillion_worker *worker)
     errno = saved_errno;
 }
 
-PUBLIC int pillion_watch(struct pillion_worker *worker, int number, uint32_t events, uint64_t data)
+PUBLIC int pillion_watch(struct pillion_worker *worker, int handle, uint32_t events, uint64_t data)
 {
     if (events & ~(uint32_t)(EVENT_MASK | PILLION_EDGE))
         return -EINVAL;
     worker_enter(worker);
-    struct handle *handle = handles_find(&worker->handles, number);
-    if (handle) {
-        handle->data = data;
-        handle->watched = events & EVENT_MASK ? (events & EVENT_MASK) | PILLION_ERROR : 0;
-        handle->edge = events & PILLION_EDGE;
-        handles_enqueue(&worker->handles, (uint32_t)number);
+    struct handle *entry = handles_find(&worker->handles, handle);
+    if (entry) {
+        entry->data = data;
+        entry->watched = events & EVENT_MASK ? (events & EVENT_MASK) | PILLION_ERROR : 0;
+        entry->edge = events & PILLION_EDGE;
+        handles_enqueue(&worker->handles, (uint32_t)handle);
     }
     worker_leave(worker);
-    return handle ? 0 : -EBADF;
+    return entry ? 0 : -EBADF;
 }
 
 static int open_foreign_loop(struct pillion_worker *worker)

@@ -129,8 +129,7 @@ int standby_start(struct pillion_worker *worker);
 void standby_stop(struct pillion_worker *worker);
 /* The application is leaving pillion_wait. */
 void standby_watch(struct pillion_worker *worker);
-/* Pushes the timer while there is time to spare, so that the next request need not wait for that.
- */
+/* Pushes the timer while there is time to spare, to keep that off the next request's path. */
 void standby_before_sleep(struct pillion_worker *worker);
 
 /* listen.c */
@@ -139,10 +138,9 @@ void listener_close(struct pillion_worker *worker, int number);
 void listener_release_if_drained(struct pillion_worker *worker, int number);
 
 /* api.c */
-int worker_close_handle(struct pillion_worker *worker, int number);
+int worker_close_handle(struct pillion_worker *worker, int handle);
 
-/* Brackets an API call. If the worker's driver sleeps, its clock is old and it must hear of work.
- */
+/* These bracket an API call. A sleeping driver has an old clock, and must hear of new work. */
 static inline void worker_enter(struct pillion_worker *worker)
 {
     lock_take(&worker->lock);

@@ -176,8 +176,7 @@ static inline uint32_t connection_in_flight(const struct tcp_connection *c)
     return c->snd_nxt - c->snd_una;
 }
 
-/* SND.NXT, or the window's edge if the peer has pulled that back: it would ignore anything later.
- */
+/* SND.NXT, or the window's edge if the peer has pulled that back and would ignore more. */
 static inline uint32_t connection_acceptable_seq(const struct tcp_connection *c)
 {
     bool beyond = connection_in_flight(c) >= c->snd_wnd + (1U << c->snd_scale);

@@ -1,6 +1,5 @@
 /* SPDX-License-Identifier: MIT */
-/* The stack as a whole: set-up, and passing segments and timers to the entries that they are for.
- */
+/* The stack as a whole: set-up, and passing segments and timers to their entries. */
 #include "tcp/connection.h"
 
 /* RFC 6528 §3 has the clock step every 4 µs, which today's connections outrun. */

@@ -1,6 +1,5 @@
 /* SPDX-License-Identifier: MIT */
-/* A hierarchical timer wheel. Times are in microseconds; timers fire up to 1024 late, never early.
- */
+/* A hierarchical timer wheel, in microseconds. Timers fire up to 1024 late, and never early. */
 #pragma once
 
 #include "tcp/list.h"

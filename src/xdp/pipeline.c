@@ -18,8 +18,7 @@
 _Static_assert((int)PIPELINE_MAX_QUEUES == (int)LAYOUT_MAX_QUEUES, "a slot for each queue");
 _Static_assert(LAYOUT_MAX_BOUND_ENDPOINTS <= UINT16_MAX, "bound_on_port cannot overflow");
 
-/* One kind of entry in the map `endpoints`. Each has its own limit, so neither starves the other.
- */
+/* One kind of entry in `endpoints`. Each has its own limit, so neither starves the other. */
 struct quota {
     uint32_t used;
     uint32_t limit;

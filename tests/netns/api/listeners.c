@@ -1,6 +1,5 @@
 /* SPDX-License-Identifier: MIT */
-/* Which addresses a listener takes, and what becomes of its port. Linux refuses what is not ours.
- */
+/* Which addresses a listener takes, and what becomes of its port. */
 #include "rig.h"
 
 static void a_listener_takes_only_its_own_addresses(void **state)
