@@ -47,12 +47,12 @@ int main(int argc, char **argv)
     pillion_watch(worker, listener, PILLION_READABLE, 0);
     fputs("listening\n", stderr);
 
-    for (struct pillion_event events[64];;) {
-        int count = pillion_wait(worker, events, 64, -1);
+    struct pillion_event events[64];
+    for (int count; (count = pillion_wait(worker, events, 64, -1)) >= 0;)
         for (int i = 0; i < count; i++)
             if (events[i].handle == listener)
                 pillion_watch(worker, pillion_accept(worker, listener), PILLION_READABLE, 0);
             else
                 echo(worker, events[i].handle);
-    }
+    return 1;
 }

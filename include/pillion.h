@@ -37,7 +37,7 @@ enum pillion_flag {
 };
 
 enum pillion_log_level {
-    PILLION_LOG_ERROR,   /* why pillion_open or pillion_listen failed, and the cure */
+    PILLION_LOG_ERROR,   /* why an open, a listen or a wait failed, and the cure */
     PILLION_LOG_WARNING, /* a fallback or a loss that an operator should know of */
     PILLION_LOG_INFO,    /* how the stack runs */
 };
@@ -166,7 +166,8 @@ int pillion_watch(struct pillion_worker *worker, int handle, uint32_t events, ui
 /*
  * Runs the stack: sends what is queued, receives, and sleeps while there is nothing to report, for
  * at most timeout_us microseconds (negative: no limit). Returns the number of events, 0 after the
- * time-out or a pillion_wake, or -EINTR when a signal handler ended the sleep.
+ * time-out or a pillion_wake, -EINTR when a signal handler ended the sleep, or -ENODEV from the
+ * moment that the interface is deleted.
  */
 int pillion_wait(struct pillion_worker *worker, struct pillion_event *events, int capacity,
                  int64_t timeout_us);

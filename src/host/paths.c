@@ -181,8 +181,9 @@ unsigned paths_follow(struct paths *paths)
             following.routes_changed = true;
         }
     }
-    if (following.changes & CHANGED_DEVICE)
-        device_read(&paths->requests, paths->device.index, &paths->device);
+    if (following.changes & CHANGED_DEVICE &&
+        device_read(&paths->requests, paths->device.index, &paths->device) == -ENODEV)
+        following.changes |= CHANGED_DEVICE_GONE;
     if (following.routes_changed) {
         forget_all(paths);
         following.changes |= CHANGED_NEXT_HOPS;

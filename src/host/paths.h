@@ -46,6 +46,7 @@ enum path_change {
     CHANGED_DEVICE = 1 << 0,
     CHANGED_ADDRESSES = 1 << 1,
     CHANGED_NEXT_HOPS = 1 << 2,
+    CHANGED_DEVICE_GONE = 1 << 3,
 };
 
 /* The memory must be zeroed. Close it even after a failure. */

@@ -113,6 +113,7 @@ bool worker_transmit(struct pillion_worker *worker)
     unsigned batches = 0;
     for (; batches < BATCHES_PER_ROUND && had_buffers && tcp_has_output(worker->tcp); batches++)
         had_buffers = send_batch(worker);
+    worker->batches_sent = batches;
     worker->send_is_stuck = worker->io->operations->flush(worker->io) || !had_buffers;
 
     if (likely(!worker->send_is_stuck) || batches > !had_buffers)

@@ -64,10 +64,23 @@ static bool receive_from_inbox(struct pillion_worker *worker)
     return taken > 0;
 }
 
-bool worker_receive(struct pillion_worker *worker)
+static bool receive_one_batch_each(struct pillion_worker *worker)
 {
     bool any = worker->inbox && receive_from_inbox(worker);
     for (unsigned queue = 0; queue < worker->io->queue_count; queue++)
         any |= receive_from_queue(worker, queue);
     return any;
+}
+
+/*
+ * One batch a round keeps replies flowing while the next requests come in. But every frame that was
+ * sent may draw an ACK, so after sending more, it must take in more still, or its rings overflow.
+ */
+bool worker_receive(struct pillion_worker *worker)
+{
+    unsigned limit = worker->batches_sent > 1 ? 2 * worker->batches_sent : 1;
+    unsigned batches = 0;
+    while (batches < limit && receive_one_batch_each(worker))
+        batches++;
+    return batches > 0;
 }

@@ -54,6 +54,7 @@ struct pillion {
     /* Guards the rest, and changes to the pipeline. Taken after a worker's lock, never before. */
     struct lock lock;
     atomic_bool ports_ran_out;
+    atomic_bool reported_device_gone;
     struct listening_port listeners[MAX_LISTENERS];
     struct address_list addresses;
     struct address_list new_addresses;

@@ -61,7 +61,8 @@ static void drive_until_relieved(struct pillion_worker *worker)
     atomic_store(&worker->sleeping, false);
     while (standby->driving && !atomic_load(&standby->stopping)) {
         bool more = worker_drive(worker);
-        if (worker->handles.queue_length > 0 || atomic_load(&worker->woken))
+        if (worker->handles.queue_length > 0 || worker->device_is_gone ||
+            atomic_load(&worker->woken))
             worker_ring_foreign_loop(worker);
         uint64_t deadline = worker_deadline(worker);
         if (more || !worker_may_sleep(worker, deadline)) {

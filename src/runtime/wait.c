@@ -128,6 +128,8 @@ static int run(struct pillion_worker *worker, struct pillion_event *events, int 
     uint64_t deadline = timeout_us < 0 ? NEVER : monotonic_microseconds() + (uint64_t)timeout_us;
     for (;;) {
         bool more = worker_drive(worker);
+        if (unlikely(worker->device_is_gone))
+            return -ENODEV;
         int count = collect_events(worker, events, capacity);
         if (count > 0)
             return count;

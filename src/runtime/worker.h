@@ -45,6 +45,7 @@ struct pillion_worker {
     bool waiting;      /* the application is in pillion_wait */
     bool send_is_stuck;
     bool held_may_move;
+    bool device_is_gone;
     uint64_t now;
     struct tcp_stack *tcp;
     struct io *io;
@@ -67,6 +68,7 @@ struct pillion_worker {
     uint64_t kernel_events_due;
     uint64_t chores_due;
     uint64_t sleep_deadline;
+    uint32_t batches_sent; /* in this round */
     uint32_t send_retry_delay;
     uint32_t client_port_cursor;
     uint32_t kernel_connection_count;

@@ -91,3 +91,12 @@ def test_an_address_is_added(testbed, echo_port, connection, added):
     assert echoes(connection)
     with testbed.peer.connect(added.partition("/")[0], echo_port) as made:
         assert echoes(made)
+
+
+@pytest.mark.parametrize("cores", [1, 2])
+def test_a_deleted_interface_ends_the_server(testbed, start_httpd, site, cores):
+    httpd = start_httpd(site, "--cores", cores)
+    name = testbed.dut.interface.name
+    testbed.dut.run(["ip", "link", "delete", name])
+    assert httpd.process.wait() == 1
+    assert httpd.process.stderr.count(f"{name} was deleted") == 1

@@ -79,3 +79,13 @@ def test_a_close_by_the_server_is_completed(testbed, httpd, family):
         assert connection.recv(1) == b""
     wait_until(lambda: not testbed.peer.run(["ss", "-Htan"]).stdout, "the peer to leave LAST-ACK")
     assert testbed.peer.tcp_counters()["EstabResets"] == 0
+
+
+@pytest.mark.slow
+@pytest.mark.commands("wrk")
+def test_many_downloads_do_not_overflow_the_ring_with_their_acks(testbed, httpd):
+    command = ["wrk", "--threads", 1, "--connections", 200, "--duration", 2, httpd.url("/medium")]
+    testbed.peer.run(command)
+    counters = httpd.counters()
+    assert counters["connections_accepted"] >= 200
+    assert counters["drop_socket_no_buffer"] + counters["drop_socket_ring_full"] == 0
