@@ -36,42 +36,42 @@ int device_read(struct netlink *netlink, int index, struct device *device)
     return netlink_ask(netlink, read_link, device);
 }
 
-struct address_dump {
-    int index;
-    struct address_list *list;
-};
-
 static int read_address(const struct nlmsghdr *message, void *context)
 {
-    const struct address_dump *dump = context;
+    struct address_list *list = context;
     const struct ifaddrmsg *header = mnl_nlmsg_get_payload(message);
     bool unusable = header->ifa_flags & IFA_F_DADFAILED ||
                     (header->ifa_flags & (IFA_F_TENTATIVE | IFA_F_OPTIMISTIC)) == IFA_F_TENTATIVE;
     struct ip_address address;
 
     /* On a point-to-point link, IFA_ADDRESS is the peer's. */
-    if ((int)header->ifa_index != dump->index || unusable ||
+    if (unusable ||
         !(netlink_get_address(netlink_find(message, sizeof(*header), IFA_LOCAL), 0, &address) ||
           netlink_get_address(netlink_find(message, sizeof(*header), IFA_ADDRESS), 0, &address)))
         return MNL_CB_OK;
-    if (dump->list->count == DEVICE_MAX_ADDRESSES)
-        dump->list->truncated = true;
+    if (list->count == DEVICE_MAX_ADDRESSES)
+        list->truncated = true;
     else
-        dump->list->addresses[dump->list->count++] = address;
+        list->addresses[list->count++] = address;
     return MNL_CB_OK;
 }
 
 int device_read_addresses(struct netlink *netlink, int index, struct address_list *list)
 {
-    struct address_dump dump = {index, list};
-    int error;
-    do { /* A change during the dump interrupts it. */
+    enum {
+        ATTEMPTS = 8
+    };
+    int error = -EINTR;
+    for (int attempt = 0; attempt < ATTEMPTS && error == -EINTR; attempt++) {
         list->count = 0;
         list->truncated = false;
-        netlink_begin(netlink, RTM_GETADDR, NLM_F_DUMP, sizeof(struct ifaddrmsg));
-        error = netlink_ask(netlink, read_address, &dump);
-    } while (error == -EINTR);
-    return error;
+        struct nlmsghdr *request =
+            netlink_begin(netlink, RTM_GETADDR, NLM_F_DUMP, sizeof(struct ifaddrmsg));
+        ((struct ifaddrmsg *)mnl_nlmsg_get_payload(request))->ifa_index = (uint32_t)index;
+        error = netlink_ask(netlink, read_address, list);
+    }
+    /* Under ceaseless changes, a list that may be off by a few is better than none. */
+    return error == -EINTR ? 0 : error;
 }
 
 bool address_list_has(const struct address_list *list, const struct ip_address *address)

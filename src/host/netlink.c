@@ -13,6 +13,9 @@ int netlink_open(struct netlink *netlink, unsigned groups)
         netlink_close(netlink);
         return error;
     }
+    /* Makes the kernel honour a dump's filter. */
+    int on = 1;
+    mnl_socket_setsockopt(netlink->socket, NETLINK_GET_STRICT_CHK, &on, sizeof(on));
     return 0;
 }
 
@@ -35,6 +38,17 @@ struct nlmsghdr *netlink_begin(struct netlink *netlink, uint16_t type, uint16_t 
     return message;
 }
 
+/* libmnl would stop at this flag, but the socket takes no other dump until this one is read out. */
+static bool take_interruption(struct nlmsghdr *message, int size)
+{
+    bool interrupted = false;
+    for (; mnl_nlmsg_ok(message, size); message = mnl_nlmsg_next(message, &size)) {
+        interrupted |= message->nlmsg_flags & NLM_F_DUMP_INTR;
+        message->nlmsg_flags &= ~NLM_F_DUMP_INTR;
+    }
+    return interrupted;
+}
+
 int netlink_ask(struct netlink *netlink, mnl_cb_t callback, void *context)
 {
     struct nlmsghdr *message = (struct nlmsghdr *)netlink->buffer;
@@ -42,15 +56,20 @@ int netlink_ask(struct netlink *netlink, mnl_cb_t callback, void *context)
         return -errno;
 
     int status = MNL_CB_OK;
+    bool interrupted = false;
     while (status == MNL_CB_OK) {
         ssize_t size = mnl_socket_recvfrom(netlink->socket, netlink->buffer, NETLINK_BUFFER);
         if (size < 0 && errno != EINTR)
             return -errno;
         /* The rest of an answer that ended in an error may still be queued. */
-        if (size > 0 && message->nlmsg_seq == netlink->sequence)
+        if (size > 0 && message->nlmsg_seq == netlink->sequence) {
+            interrupted |= take_interruption(message, (int)size);
             status = mnl_cb_run(netlink->buffer, (size_t)size, 0, 0, callback, context);
+        }
     }
-    return status == MNL_CB_ERROR ? -errno : 0;
+    if (status == MNL_CB_ERROR)
+        return -errno;
+    return interrupted ? -EINTR : 0;
 }
 
 const struct nlattr *netlink_find(const struct nlmsghdr *message, size_t header_size, uint16_t type)

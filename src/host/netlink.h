@@ -25,7 +25,7 @@ void netlink_close(struct netlink *netlink);
 /* Starts a request in the buffer, with a zeroed fixed header of that size as its payload. */
 struct nlmsghdr *netlink_begin(struct netlink *netlink, uint16_t type, uint16_t flags,
                                size_t header_size);
-/* Sends it, and passes each message of the answer to `callback`, which may be NULL. */
+/* Sends it, and passes the answer to `callback`. -EINTR if a dump's subject changed meanwhile. */
 int netlink_ask(struct netlink *netlink, mnl_cb_t callback, void *context);
 
 /* The attribute of that type behind a fixed header of that size, or NULL. */

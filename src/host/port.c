@@ -70,11 +70,18 @@ static int bind_socket(struct endpoint *endpoint, int ifindex, bool for_server)
 
 int port_reserve(struct endpoint *endpoint, int ifindex, bool for_server)
 {
+    bool any_port = endpoint->port == 0;
     int descriptor = bind_socket(endpoint, ifindex, for_server);
     /* On a kernel without IPv6, "both families" is IPv4. */
     if (descriptor == -EAFNOSUPPORT && ip_is_any(&endpoint->address)) {
         endpoint->address = ip_from_v4(&(uint32_t){0});
         descriptor = bind_socket(endpoint, ifindex, for_server);
     }
-    return descriptor;
+    if (descriptor < 0 || !for_server || !any_port)
+        return descriptor;
+
+    /* A socket that stops listening keeps only a port that it asked for by number. */
+    int by_number = bind_socket(endpoint, ifindex, for_server);
+    close(descriptor);
+    return by_number;
 }

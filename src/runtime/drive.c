@@ -145,6 +145,8 @@ void worker_kick(struct pillion_worker *worker)
 
 void worker_kick_for_new_work(struct pillion_worker *worker)
 {
+    if (worker->handles.queue_length > 0)
+        worker_ring_foreign_loop(worker);
     /* The standby has no use for events: they wait for the application. */
     bool has_events = tcp_has_events(worker->tcp) ||
                       (worker->handles.queue_length > 0 && !worker->standby.driving);

@@ -55,6 +55,8 @@ static void drive_until_relieved(struct pillion_worker *worker)
     struct standby *standby = &worker->standby;
     unsigned poll_count = POLL_SOCKETS + worker->io->queue_count + 1;
 
+    /* It may have been set and have fired again since it was read, and would end every poll. */
+    set_timer(standby, 0);
     worker->counters.standby_takeovers++;
     worker->kernel_events_due = 0;
     standby->driving = true;

@@ -6,6 +6,7 @@ import os
 import pytest
 
 from pillion_lab.waiting import wait_until
+from transfers import assert_serves
 
 
 def echoes(connection, size=30000):
@@ -100,3 +101,18 @@ def test_a_deleted_interface_ends_the_server(testbed, start_httpd, site, cores):
     testbed.dut.run(["ip", "link", "delete", name])
     assert httpd.process.wait() == 1
     assert httpd.process.stderr.count(f"{name} was deleted") == 1
+
+
+@pytest.mark.slow
+def test_it_starts_while_thousands_of_addresses_change(testbed, start_httpd, site):
+    dut = testbed.dut
+    many = [f"address add 198.19.{n // 250}.{n % 250 + 1}/32 dev lo" for n in range(3000)]
+    churn = [f"address {verb} 198.19.99.1/32 dev lo" for verb in ("add", "delete")] * 20000
+    for name, lines in (("many", many), ("churn", churn)):
+        (testbed.scratch / name).write_text("\n".join(lines))
+    dut.run(["ip", "-batch", testbed.scratch / "many"])
+    changes = dut.start(["ip", "-batch", testbed.scratch / "churn"])
+    httpd = start_httpd(site)
+    changes.kill()
+    with testbed.peer.connect(dut.address(), httpd.port) as made:
+        assert_serves(made)

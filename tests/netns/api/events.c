@@ -200,6 +200,18 @@ static void a_foreign_loop_hears_of_events_whoever_takes_the_frames(void **state
                poll(&(struct pollfd){descriptor, POLLIN, 0}, 1, 50) == 0);
 }
 
+static void a_foreign_loop_hears_of_a_new_watch(void **state)
+{
+    (void)state;
+    struct pair pair = open_pair();
+    struct pillion_event event;
+    struct pollfd loop = {pillion_descriptor(rig.worker), POLLIN, 0};
+    EVENTUALLY(events_now(&event) == 0 && poll(&loop, 1, 100) == 0);
+
+    pillion_watch(rig.worker, pair.handle, PILLION_WRITABLE, 0);
+    assert_int_equal(poll(&loop, 1, 0), 1);
+}
+
 int run_event_tests(void)
 {
     const struct CMUnitTest tests[] = {
@@ -212,6 +224,7 @@ int run_event_tests(void)
         RIG_TEST(the_standby_accepts_acknowledges_and_sends),
         RIG_TEST(the_standby_takes_over_again_after_each_return),
         RIG_TEST(a_foreign_loop_hears_of_events_whoever_takes_the_frames),
+        RIG_TEST(a_foreign_loop_hears_of_a_new_watch),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

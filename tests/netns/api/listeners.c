@@ -30,13 +30,19 @@ static void failures_name_their_cause(void **state)
     accept_from(peer_connect(rig.own_v4, PORT));
 }
 
-static void port_zero_picks_a_port(void **state)
+static void port_zero_picks_a_port_and_keeps_it_while_draining(void **state)
 {
     (void)state;
     struct address bound;
     rig.listener = listen_on("0.0.0.0", 0);
     assert_int_equal(pillion_addresses(rig.worker, rig.listener, &bound.storage, NULL), 0);
     accept_from(peer_connect(rig.own_v4, ntohs(bound.v4.sin_port)));
+
+    pillion_close(rig.worker, rig.listener);
+    int rival = socket(AF_INET, SOCK_STREAM, 0);
+    assert_int_equal(bind(rival, &bound.any, sizeof(bound.v4)), -1);
+    assert_int_equal(errno, EADDRINUSE);
+    close(rival);
 }
 
 static void connections_outlive_their_listener_and_then_free_the_port(void **state)
@@ -76,7 +82,7 @@ int run_listener_tests(void)
     const struct CMUnitTest tests[] = {
         RIG_TEST(a_listener_takes_only_its_own_addresses),
         RIG_TEST(failures_name_their_cause),
-        RIG_TEST(port_zero_picks_a_port),
+        RIG_TEST(port_zero_picks_a_port_and_keeps_it_while_draining),
         RIG_TEST(connections_outlive_their_listener_and_then_free_the_port),
         RIG_TEST(a_new_listener_keeps_the_port_when_the_old_has_drained),
     };
