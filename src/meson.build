@@ -42,6 +42,7 @@ runtime_library = static_library(
   'io/xsk_open.c',
   'io/xsk_rings.c',
   'host/device.c',
+  'host/ephemeral.c',
   'host/ethtool.c',
   'host/netlink.c',
   'host/paths.c',

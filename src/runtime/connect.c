@@ -27,7 +27,7 @@ static int reserve_client_port(struct pillion *stack)
 
     lock_take(&stack->lock);
     unsigned index = atomic_load_explicit(&ports->count, memory_order_relaxed);
-    int socket = port_reserve(&endpoint, stack->device.index, false);
+    int socket = ephemeral_ports_reserve(&ports->range, &endpoint);
     int error =
         socket < 0 ? socket : pipeline_steer(stack->pipeline, &endpoint.address, endpoint.port);
     if (!error) {

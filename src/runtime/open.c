@@ -134,13 +134,16 @@ static int plan_workers(struct pillion *stack, unsigned workers)
                   stack->device.name, stack->queue_count, PIPELINE_MAX_QUEUES);
         return -ERANGE;
     }
+    uint64_t port_order;
     if (getentropy(&stack->owner_key, sizeof(stack->owner_key)) < 0 ||
+        getentropy(&port_order, sizeof(port_order)) < 0 ||
         sched_getaffinity(0, sizeof(stack->cpus), &stack->cpus) < 0) {
         int error = -errno;
         stack_log(stack, PILLION_LOG_ERROR, "cannot get random keys or the allowed CPUs: %s",
                   strerror(-error));
         return error;
     }
+    ephemeral_ports_init(&stack->client_ports.range, port_order);
     return 0;
 }
 

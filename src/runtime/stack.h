@@ -3,7 +3,7 @@
 #pragma once
 
 #include "host/device.h"
-#include "host/port.h"
+#include "host/ephemeral.h"
 #include "pillion.h"
 #include "runtime/lock.h"
 #include "xdp/pipeline.h"
@@ -31,6 +31,7 @@ struct client_ports {
     atomic_uint count;
     uint16_t numbers[MAX_PORTS];
     int sockets[MAX_PORTS];
+    struct ephemeral_ports range;
 };
 
 struct pillion {

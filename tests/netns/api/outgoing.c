@@ -2,6 +2,7 @@
 /* Connections that we open. */
 #include "rig.h"
 
+#include <stdio.h>
 #include <sys/resource.h>
 
 static void data_may_be_queued_before_the_handshake(void **state)
@@ -78,6 +79,35 @@ static void local_ports_are_reserved_and_used_in_turn(void **state)
     close(rival);
 }
 
+static void set_in_our_namespace(const char *path, const char *value)
+{
+    FILE *file = fopen(path, "w");
+    assert_non_null(file);
+    fputs(value, file);
+    assert_int_equal(fclose(file), 0);
+}
+
+static void every_free_port_of_the_range_is_used_and_no_other(void **state)
+{
+    (void)state;
+    set_in_our_namespace("/proc/sys/net/ipv4/ip_local_port_range", "6990 7019");
+    set_in_our_namespace("/proc/sys/net/ipv4/ip_local_reserved_ports", "6990,7010-7014");
+    rig_set_up(state);
+    peer_listen(rig.peer_v4, 8003);
+
+    /* Of the 30, six are excluded and the listener has one. */
+    for (int i = 0; i < 23; i++) {
+        struct address local;
+        int handle = connect_to(rig.worker, rig.peer_v4, 8003);
+        assert_int_equal(await(rig.worker, handle, PILLION_WRITABLE), PILLION_WRITABLE);
+        pillion_addresses(rig.worker, handle, &local.storage, NULL);
+        assert_in_range(ntohs(local.v4.sin_port), 6991, 7019);
+        assert_not_in_range(ntohs(local.v4.sin_port), 7010, 7014);
+    }
+    assert_int_equal(connect_to(rig.worker, rig.peer_v4, 8003), -EADDRNOTAVAIL);
+    await(rig.worker, connect_to(rig.worker, rig.peer_v4, 8001), PILLION_ERROR);
+}
+
 static void replies_reach_the_worker_that_connected(void **state)
 {
     (void)state;
@@ -103,6 +133,7 @@ int run_outgoing_tests(void)
         RIG_TEST(each_failure_has_its_errno),
         RIG_TEST(local_ports_are_reserved_and_used_in_turn),
         cmocka_unit_test_teardown(replies_reach_the_worker_that_connected, rig_tear_down),
+        cmocka_unit_test_teardown(every_free_port_of_the_range_is_used_and_no_other, rig_tear_down),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
