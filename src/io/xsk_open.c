@@ -11,7 +11,7 @@ enum {
     /* With the sending frames, 6 MiB for up to two queues: under the usual memory-lock limit. */
     RX_FRAMES_ALONE = 2048,
     RX_FRAMES_EACH = 1024,
-    /* The kernel frees a closed socket's queue later, from a work queue. */
+    /* The kernel frees a closed socket's queue and locked memory later, from a work queue. */
     BUSY_RETRIES = 400,
     BUSY_PAUSE_US = 5000,
 };
@@ -19,6 +19,23 @@ enum {
 static uint32_t frames_per_queue(const struct xsk_config *config)
 {
     return config->queue_count == 1 ? RX_FRAMES_ALONE : RX_FRAMES_EACH;
+}
+
+static int create_umem(struct xsk_io *xsk, const struct xsk_config *config, size_t size)
+{
+    struct xsk_umem_config umem = {
+        /* Twice the need: the kernel says late how far it has read. */
+        .fill_size = 2 * frames_per_queue(config),
+        .comp_size = XSK_TX_FRAMES,
+        .frame_size = config->frame_size,
+    };
+    for (unsigned tries = 0;; tries++) {
+        int error = xsk_umem__create(&xsk->umem, xsk->area, size, &xsk->queues[0].fill,
+                                     &xsk->queues[0].completion, &umem);
+        if (error != -ENOBUFS || tries == BUSY_RETRIES)
+            return error;
+        usleep(BUSY_PAUSE_US);
+    }
 }
 
 static int bind_queue(struct xsk_io *xsk, const struct xsk_config *config, unsigned index,
@@ -106,14 +123,7 @@ int xsk_open(const struct xsk_config *config, struct io_memory memory, struct io
     xsk->area = area;
     xsk->frame_size = config->frame_size;
 
-    struct xsk_umem_config umem = {
-        /* Twice the need: the kernel says late how far it has read. */
-        .fill_size = 2 * frames_per_queue(config),
-        .comp_size = XSK_TX_FRAMES,
-        .frame_size = config->frame_size,
-    };
-    int error = xsk_umem__create(&xsk->umem, area, outcome->locked_bytes, &xsk->queues[0].fill,
-                                 &xsk->queues[0].completion, &umem);
+    int error = create_umem(xsk, config, outcome->locked_bytes);
     if (error)
         return error;
 

@@ -52,11 +52,10 @@ static void explain_socket_failure(const struct pillion *stack, int error,
                   "this kernel has no AF_XDP: use one built with CONFIG_XDP_SOCKETS");
     } else if (error == -ENOBUFS && outcome->failed_queue < 0) {
         getrlimit(RLIMIT_MEMLOCK, &limit);
-        stack_log(
-            stack, PILLION_LOG_ERROR,
-            "each worker locks %zu bytes, and this user may lock %llu in all: raise the limit "
-            "(ulimit -l), or grant CAP_IPC_LOCK",
-            outcome->locked_bytes, (unsigned long long)limit.rlim_cur);
+        stack_log(stack, PILLION_LOG_ERROR,
+                  "each of %u workers locks %zu bytes, and all of this user's programs together "
+                  "may lock %llu: raise the limit (ulimit -l), or grant CAP_IPC_LOCK",
+                  stack->worker_count, outcome->locked_bytes, (unsigned long long)limit.rlim_cur);
     } else if (error == -ENOMEM && outcome->failed_queue < 0) {
         stack_log(stack, PILLION_LOG_ERROR,
                   "no memory for a worker's %zu bytes of frames: raise its memory limit, or use "

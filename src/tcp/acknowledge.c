@@ -35,7 +35,6 @@ static bool take_new_ack(struct tcp_stack *stack, struct tcp_connection *c,
         c->deadlines[TIMER_RETRANSMIT] = 0;
     if (c->holder == HELD_BY_NOBODY)
         connection_renew_orphan(stack, c);
-    send_room_grew(stack, c);
     return acked.fin;
 }
 
@@ -67,6 +66,7 @@ bool acknowledge_input(struct tcp_stack *stack, struct tcp_connection *c,
         c->snd_wl1 = header->seq;
         c->max_snd_wnd = max_u32(c->max_snd_wnd, window);
     }
+    send_room_grew(stack, c);
     /* RFC 9293 §3.8.6.1 (MUST-37): a peer that answers probes keeps the connection open. */
     if (unlikely(c->unanswered) && (!c->flight.head || c->snd_wnd < sent_span(c->flight.head)))
         c->unanswered = 0;

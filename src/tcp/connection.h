@@ -76,6 +76,7 @@ struct tcp_connection {
     uint8_t rcv_scale;
     uint8_t holder;   /* enum holder */
     uint8_t recovery; /* enum recovery */
+    uint8_t pressure; /* on memory, as send.c last saw it */
     uint8_t error;
     uint8_t duplicate_acks;
     uint8_t unanswered; /* time-outs and probes in a row */

@@ -4,6 +4,7 @@ import json
 import select
 import signal
 import time
+from contextlib import ExitStack
 
 import pytest
 
@@ -143,3 +144,17 @@ def test_a_second_signal_stops_at_once(testbed, start_httpd, site, last_byte):
         httpd.process.send_signal(signal.SIGTERM)
         assert httpd.process.wait(10) == 0
     assert testbed.dut.xdp_program() is None
+
+
+@pytest.mark.slow
+def test_stalled_readers_leave_memory_for_others(testbed, start_httpd, site):
+    httpd = start_httpd(site, "--memory", 32)
+    with ExitStack() as clients:
+        stalled = [clients.enter_context(Client(testbed.peer, httpd, 4096)) for _ in range(400)]
+        for client in stalled:
+            client.send(request("/medium"))
+        for client in stalled:
+            assert client.read_head().status == 200
+        with Client(testbed.peer, httpd) as client:
+            assert client.get("/small").status == 200
+        assert httpd.counters()["sends_without_memory"] == 0

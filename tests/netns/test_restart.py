@@ -1,7 +1,10 @@
 """However the server ends, the interface is Linux's again and the server can come straight back."""
 
+import signal
+
 import pytest
 
+from pillion_lab.programs import find_program
 from transfers import REQUEST, assert_serves
 
 # Between two servers, segments reach the kernel, which resets them.
@@ -28,6 +31,20 @@ def test_an_immediate_restart_works(testbed, start_httpd, site, ending):
         with testbed.peer.connect(testbed.dut.address(), httpd.port) as connection:
             assert_serves(connection)
             ENDINGS[ending](httpd)
+
+
+@pytest.mark.slow
+def test_a_restart_waits_for_its_predecessors_locked_memory(build, testbed, site, xdp_mode):
+    command = ["prlimit", "--memlock=8388608", "setpriv", "--bounding-set=-ipc_lock"]
+    command += [find_program("pillion-httpd", build), "--dev", testbed.dut.interface.name]
+    command += ["--root", site, "--xdp", xdp_mode]
+    server = testbed.dut.start(command)
+    for _ in range(8):
+        server.wait_for_line("listening on")
+        server.send_signal(signal.SIGKILL)
+        previous, server = server, testbed.dut.start(command)
+        assert previous.wait() == -signal.SIGKILL
+    server.wait_for_line("listening on")
 
 
 def test_after_a_crash_the_kernel_resets_the_peers(testbed, httpd):

@@ -97,6 +97,12 @@ def test_missing_privileges(assert_refused, dropped, named):
     assert_refused(through=through, port=80, cause=named, cure="root|setcap")
 
 
+@pytest.mark.slow
+def test_too_little_locked_memory(assert_refused):
+    through = ["prlimit", "--memlock=1048576", "setpriv", "--bounding-set=-ipc_lock"]
+    assert_refused(through=through, cause="locks 6291456 bytes.* 1048576", cure="CAP_IPC_LOCK")
+
+
 def test_busy_queue(testbed, assert_refused):
     with queue_taken(testbed.dut):
         assert_refused(cause="queue 0 of dut0 is busy", cure="Stop the program")

@@ -260,6 +260,22 @@ script(small_window_does_not_wait_out_the_probes_back_off)
     expect_after(100, ACK, .seq = 1, .ack = 1, .length = 200);
 }
 
+script(peer_that_stops_reading_ties_up_one_small_buffer)
+{
+    establish();
+    uint32_t acked = 1;
+    while (host_status().congestion_window < 60000) {
+        while (try_to_write(10000) > 0)
+            continue;
+        acked += 1000 * ignore_for(0);
+        inject(ACK, .seq = 1, .ack = acked);
+    }
+    inject(ACK, .seq = 1, .ack = acked, .window = SHUT);
+    while (try_to_write(10000) > 0)
+        continue;
+    assert_in_range(host_status().unacknowledged, 1, 64 * 1024);
+}
+
 int main(void)
 {
     const struct CMUnitTest scripts[] = {
@@ -279,6 +295,7 @@ int main(void)
         SCRIPT(room_lost_to_a_timeout_returns_with_an_event),
         SCRIPT(room_lost_to_fast_recovery_returns_with_an_event),
         SCRIPT(room_lost_to_idleness_returns_with_an_event),
+        SCRIPT(peer_that_stops_reading_ties_up_one_small_buffer),
         SCRIPT(probe_does_not_swallow_an_ack),
         SCRIPT(small_window_does_not_wait_out_the_probes_back_off),
     };
