@@ -35,7 +35,8 @@ core_library = static_library(
 )
 core_dep = declare_dependency(link_with: core_library, include_directories: internal_headers)
 
-runtime_dependencies = [xdp_dep, libxdp, libmnl, threads]
+# Of libxdp, only the inline ring helpers are used.
+runtime_dependencies = [xdp_dep, libxdp.partial_dependency(compile_args: true), libmnl, threads]
 runtime_library = static_library(
   'pillion-runtime',
   'io/packet.c',

@@ -4,9 +4,11 @@
 
 #include "io/io.h"
 
-/* The kernel puts received frames this far into their buffers. */
 enum {
-    XSK_HEADROOM = 256
+    XSK_SMALL_FRAME = 2048,
+    XSK_LARGE_FRAME = 4096,
+    /* The kernel puts received frames this far into their buffers. */
+    XSK_HEADROOM = 256,
 };
 
 enum xsk_copy_policy {
@@ -16,12 +18,12 @@ enum xsk_copy_policy {
 };
 
 struct xsk_config {
-    const char *device;
+    int ifindex;
     /* The queues are first_queue, first_queue + queue_stride and so on. */
     unsigned first_queue;
     unsigned queue_stride;
     unsigned queue_count;
-    uint32_t frame_size; /* 2048 or 4096 */
+    uint32_t frame_size; /* small or large */
     enum xsk_copy_policy copy_policy;
 };
 

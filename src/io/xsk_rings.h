@@ -4,6 +4,7 @@
 
 #include "io/xsk.h"
 
+#include <sys/uio.h>
 #include <xdp/xsk.h>
 
 /* From later kernels' <linux/if_xdp.h>. Each is probed at run time. */
@@ -17,18 +18,25 @@ enum {
     XSK_TX_FRAMES = 1024
 };
 
+enum xsk_ring {
+    XSK_FILL,
+    XSK_COMPLETION,
+    XSK_RX,
+    XSK_TX,
+    XSK_RINGS
+};
+
 struct xsk_queue {
     struct xsk_ring_cons rx;
     struct xsk_ring_prod fill;
     struct xsk_ring_cons completion;
-    struct xsk_socket *socket;
     int descriptor;
+    struct iovec mappings[XSK_RINGS];
 };
 
 /* Each queue keeps its own receive frames. All sending goes through the first queue, in order. */
 struct xsk_io {
     struct io io;
-    struct xsk_umem *umem;
     uint8_t *area;
     uint32_t frame_size;
     bool zero_copy;

@@ -118,6 +118,15 @@ static int attach(struct pillion *stack, const struct pillion_options *options)
     return error;
 }
 
+/* A NIC may round its buffers down to whole kilobytes, and then split what a small frame holds. */
+static uint32_t choose_frame_size(const struct pillion *stack)
+{
+    bool nic_may_fill =
+        pipeline_mode(stack->pipeline) == PIPELINE_NATIVE && !device_is_virtual(stack->device.name);
+    bool fits = stack->device.mtu + ETHERNET_HEADER + XSK_HEADROOM <= XSK_SMALL_FRAME;
+    return fits && !nic_may_fill ? XSK_SMALL_FRAME : XSK_LARGE_FRAME;
+}
+
 /* Only after the attach: some drivers change their queues for XDP. */
 static int plan_workers(struct pillion *stack, unsigned workers)
 {
@@ -126,7 +135,7 @@ static int plan_workers(struct pillion *stack, unsigned workers)
     stack->descriptor_limit = descriptors.rlim_cur;
     stack->worker_count = workers;
     stack->queue_count = device_receive_queues(stack->device.name);
-    stack->frame_size = stack->device.mtu + ETHERNET_HEADER + XSK_HEADROOM <= 2048 ? 2048 : 4096;
+    stack->frame_size = choose_frame_size(stack);
     stack->follows_rss = workers > 1 && workers <= stack->queue_count &&
                          device_read_rss(stack->device.name, &stack->rss);
     if (stack->queue_count > PIPELINE_MAX_QUEUES) {

@@ -89,7 +89,7 @@ static int open_queues(struct pillion_worker *worker, struct io_memory memory,
 {
     struct pillion *stack = worker->stack;
     struct xsk_config config = {
-        .device = stack->device.name,
+        .ifindex = stack->device.index,
         .first_queue = worker->index,
         .queue_stride = stack->worker_count,
         .queue_count = (stack->queue_count - worker->index - 1) / stack->worker_count + 1,
