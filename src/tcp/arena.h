@@ -81,6 +81,8 @@ static inline void *pool_allocate(struct pool *pool)
     if (likely(object)) {
         ASAN_UNPOISON_MEMORY_REGION(object, pool->size);
         slab->free_objects = *(void **)object;
+        /* The kernel's work on the last batch has pushed it out of the nearest cache. */
+        __builtin_prefetch(slab->free_objects, 1);
     } else {
         object = slab->untouched;
         ASAN_UNPOISON_MEMORY_REGION(object, pool->size);
