@@ -149,9 +149,11 @@ static int follow_notice(const struct nlmsghdr *message, void *context)
     int ours = following->paths->device.index;
     uint16_t type = message->nlmsg_type;
 
-    if (type == RTM_NEWNEIGH || type == RTM_DELNEIGH || type == RTM_GETNEIGH) {
-        if (type != RTM_GETNEIGH)
-            follow_neighbour(following, message);
+    /* The kernel's request to a resolver in user space changes nothing. */
+    if (type == RTM_GETNEIGH)
+        return MNL_CB_OK;
+    if (type == RTM_NEWNEIGH || type == RTM_DELNEIGH) {
+        follow_neighbour(following, message);
         return MNL_CB_OK;
     }
     if ((type == RTM_NEWLINK || type == RTM_DELLINK) &&

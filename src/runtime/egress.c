@@ -116,7 +116,8 @@ bool worker_transmit(struct pillion_worker *worker)
     worker->batches_sent = batches;
     worker->send_is_stuck = worker->io->operations->flush(worker->io) || !had_buffers;
 
-    if (likely(!worker->send_is_stuck) || batches > !had_buffers)
+    bool made_progress = batches > (had_buffers ? 0 : 1); /* one without buffers sent nothing */
+    if (likely(!worker->send_is_stuck) || made_progress)
         worker->send_retry_delay = FIRST_RETRY_US;
     else
         worker->send_retry_delay = min_u32(2 * worker->send_retry_delay, LAST_RETRY_US);

@@ -11,14 +11,12 @@
 #include <signal.h>
 #include <sys/timerfd.h>
 
-/* It takes over after an absence of between these two. */
 enum {
+    /* It takes over after an absence of between these two. */
     SHORTEST_ABSENCE_US = 5000,
-    LONGEST_ABSENCE_US = 10000
-};
-
-enum {
-    SPARE_TIME_STEP_US = 1000
+    LONGEST_ABSENCE_US = 10000,
+    /* However often the worker sleeps, it pushes the timer no more often than this. */
+    SPARE_TIME_STEP_US = 1000,
 };
 
 static void set_timer(const struct standby *standby, uint64_t due)
