@@ -31,6 +31,11 @@ enum pillion_xdp_mode {
     PILLION_XDP_GENERIC,
 };
 
+enum pillion_io {
+    PILLION_IO_XDP,
+    PILLION_IO_KERNEL, /* Linux's own sockets alone: no interface and no privilege is needed */
+};
+
 enum pillion_flag {
     PILLION_DROP_UDP = 1 << 0,          /* drop all UDP on the interface in XDP, Linux's too */
     PILLION_REQUIRE_ZERO_COPY = 1 << 1, /* fail rather than fall back to copy mode */
@@ -48,7 +53,7 @@ typedef void pillion_log_fn(void *context, enum pillion_log_level level, const c
 /* Zero is every field's default. Later versions only append fields. */
 struct pillion_options {
     size_t size;        /* sizeof(struct pillion_options) */
-    const char *device; /* the interface's name; required */
+    const char *device; /* the interface's name; required, except with PILLION_IO_KERNEL */
     uint32_t workers;   /* 1 to 256; default 1 */
     uint32_t xdp_mode;  /* enum pillion_xdp_mode */
     uint64_t flags;     /* enum pillion_flag */
@@ -57,6 +62,10 @@ struct pillion_options {
     size_t max_connections; /* beyond it clients are reset; default: what half the memory holds */
     pillion_log_fn *log;
     void *log_context;
+    uint64_t io; /* enum pillion_io */
+    /* Receive queues of its own, so that another program can have the rest. A count of 0: all. */
+    uint32_t first_queue;
+    uint32_t queue_count;
 };
 
 /* Attaches to the interface. On failure nothing is left attached. */
@@ -67,6 +76,22 @@ int pillion_open(const struct pillion_options *options, struct pillion **stack);
  * connections that remain, detaches and frees the stack. No other call may run or follow.
  */
 void pillion_stop(struct pillion *stack, unsigned linger_ms);
+
+/*
+ * Gives up every capability in all the process's threads, after changing to the user of that name
+ * unless it is NULL. Call it after pillion_listen for any port below 1024.
+ */
+int pillion_drop_privileges(struct pillion *stack, const char *user);
+
+/*
+ * Routes and neighbours of this stack alone, for the addresses that share `bits` leading bits with
+ * `prefix`. They go before Linux's, which stay as they are, and the longest match wins. A NULL
+ * gateway means that the addresses are on the link.
+ */
+int pillion_add_route(struct pillion *stack, const struct sockaddr *prefix, unsigned bits,
+                      const struct sockaddr *gateway);
+int pillion_add_neighbour(struct pillion *stack, const struct sockaddr *prefix, unsigned bits,
+                          const uint8_t mac[6]);
 
 /* The worker with that index, counted from 0, or NULL. */
 struct pillion_worker *pillion_worker(struct pillion *stack, unsigned index);
@@ -84,6 +109,13 @@ int pillion_listen(struct pillion *stack, const struct sockaddr *address, sockle
                    unsigned backlog);
 
 /*
+ * The same on one worker. Workers that name the same address and port share the port, and a client
+ * whose flow belongs to any other worker is reset.
+ */
+int pillion_listen_on(struct pillion_worker *worker, const struct sockaddr *address,
+                      socklen_t length, unsigned backlog);
+
+/*
  * The next connection's handle, or -EAGAIN. A client that Linux accepted, as over loopback, takes a
  * descriptor: after -EMFILE it is still waiting, and the listener stays readable.
  */
@@ -97,6 +129,14 @@ int pillion_accept(struct pillion_worker *worker, int listener);
  */
 int pillion_connect(struct pillion_worker *worker, const struct sockaddr *address,
                     socklen_t length);
+
+/*
+ * The same from a local address, which may be a wildcard and have port 0. -EADDRINUSE if the port
+ * is taken, and -EXDEV if the replies would go to another worker.
+ */
+int pillion_connect_from(struct pillion_worker *worker, const struct sockaddr *local,
+                         socklen_t local_length, const struct sockaddr *remote,
+                         socklen_t remote_length);
 
 /* Copies received bytes out. Returns their number, 0 at the end of the stream, or -EAGAIN. */
 ssize_t pillion_receive(struct pillion_worker *worker, int handle, void *data, size_t size);
@@ -153,6 +193,7 @@ enum pillion_option {
     PILLION_OPTION_ERROR,          /* the positive errno that ended it: once, and 0 afterwards */
     PILLION_OPTION_SOFT_ERROR,     /* that of the latest ICMP error since any progress, or 0 */
     PILLION_OPTION_UNACKNOWLEDGED, /* queued bytes that the peer has not acknowledged */
+    PILLION_OPTION_UNREAD,         /* received bytes that receive would give */
 
     /* Bytes. The default, 0, lets it grow with the path; a connection reads its present size. */
     PILLION_OPTION_RECEIVE_BUFFER, /* 0, or 4 KiB to 16 MiB */

@@ -1,4 +1,7 @@
 subdir('xdp')
+subdir('io')
+subdir('host')
+subdir('runtime')
 
 fat_objects = get_option('b_lto') and cc.get_id() == 'gcc'
 
@@ -57,35 +60,9 @@ core_dep = declare_dependency(link_with: core_library, include_directories: inte
 runtime_dependencies = [xdp_dep, libxdp.partial_dependency(compile_args: true), libmnl, threads]
 runtime_library = static_library(
   'pillion-runtime',
-  'io/packet.c',
-  'io/xsk_open.c',
-  'io/xsk_rings.c',
-  'host/device.c',
-  'host/ephemeral.c',
-  'host/ethtool.c',
-  'host/netlink.c',
-  'host/paths.c',
-  'host/port.c',
-  'host/route.c',
-  'host/spans.c',
-  'runtime/api.c',
-  'runtime/connect.c',
-  'runtime/counters.c',
-  'runtime/drive.c',
-  'runtime/egress.c',
-  'runtime/inbox.c',
-  'runtime/ingress.c',
-  'runtime/kernel_connection.c',
-  'runtime/limits.c',
-  'runtime/listen.c',
-  'runtime/open.c',
-  'runtime/options.c',
-  'runtime/sets.c',
-  'runtime/socket_options.c',
-  'runtime/stack.c',
-  'runtime/standby.c',
-  'runtime/wait.c',
-  'runtime/worker.c',
+  io_sources,
+  host_sources,
+  runtime_sources,
   include_directories: public_headers,
   dependencies: [core_dep, runtime_dependencies],
   gnu_symbol_visibility: 'hidden',

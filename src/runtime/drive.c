@@ -21,31 +21,6 @@ void worker_read_clock(struct pillion_worker *worker)
     tcp_advance(worker->tcp, worker->now);
 }
 
-static void follow_kernel(struct pillion_worker *worker)
-{
-    uint32_t mtu = worker_mtu(worker);
-    unsigned changes = paths_follow(&worker->paths);
-
-    if (changes & CHANGED_DEVICE_GONE && !worker->device_is_gone) {
-        worker->device_is_gone = true;
-        if (!atomic_exchange(&worker->stack->reported_device_gone, true))
-            stack_log(worker->stack, PILLION_LOG_ERROR,
-                      "%s was deleted, or moved to another namespace: start again once it is back",
-                      worker->stack->device.name);
-    }
-    if (worker_mtu(worker) != mtu)
-        tcp_set_mtu(worker->tcp, worker_mtu(worker));
-    if (changes & CHANGED_NEXT_HOPS && worker->held_count > 0)
-        worker->held_may_move = true;
-    if (changes & CHANGED_ADDRESSES && worker->index == 0) {
-        int error = stack_follow_addresses(worker->stack, &worker->paths.requests);
-        if (error)
-            stack_log(worker->stack, PILLION_LOG_WARNING,
-                      "cannot follow the addresses of %s (%s): Linux's own TCP serves new ones",
-                      worker->stack->device.name, strerror(-error));
-    }
-}
-
 static void take_kernel_events(struct pillion_worker *worker)
 {
     struct epoll_event events[IO_BATCH];
@@ -55,7 +30,7 @@ static void take_kernel_events(struct pillion_worker *worker)
     for (int i = 0; i < count; i++) {
         uint32_t number = events[i].data.u32;
         if (number == KERNEL_EVENT_NOTICES) {
-            follow_kernel(worker);
+            worker_follow_kernel(worker);
         } else {
             worker->handles.table[number].kernel_may_accept = number < MAX_LISTENERS;
             handles_enqueue(&worker->handles, number);

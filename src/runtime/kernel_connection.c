@@ -115,6 +115,12 @@ static int unacknowledged(const struct kernel_connection *c)
     return ioctl(c->socket, SIOCOUTQ, &count) < 0 ? -errno : count;
 }
 
+static int unread(const struct kernel_connection *c)
+{
+    int count = 0;
+    return ioctl(c->socket, SIOCINQ, &count) < 0 ? -errno : count;
+}
+
 uint32_t kernel_connection_events(struct kernel_connection *c)
 {
     struct pollfd state = {.fd = c->socket, .events = POLLIN | POLLOUT};
@@ -169,8 +175,8 @@ int kernel_connection_consume(struct pillion_worker *worker, struct kernel_conne
 {
     int queued = (int)c->peeked_size;
     if (!c->peeked || size > c->peeked_size)
-        ioctl(c->socket, SIOCINQ, &queued);
-    if (size > (size_t)queued)
+        queued = unread(c);
+    if (queued < 0 || size > (size_t)queued)
         return -EINVAL;
     take_back(worker, &c->peeked);
     if (size > 0)
@@ -259,6 +265,8 @@ int kernel_connection_state(struct kernel_connection *c, enum pillion_option opt
         return soft_error(c);
     case PILLION_OPTION_UNACKNOWLEDGED:
         return unacknowledged(c);
+    case PILLION_OPTION_UNREAD:
+        return unread(c);
     /* Linux doubles both sizes, for its own bookkeeping. */
     case PILLION_OPTION_RECEIVE_BUFFER:
         return read_socket_option(c, SO_RCVBUF) / 2;

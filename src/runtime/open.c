@@ -12,7 +12,7 @@ enum {
     MIN_WORKER_MEMORY = 16 << 20,
     DEFAULT_WORKER_MEMORY = 1 << 30,
     KNOWN_FLAGS = PILLION_DROP_UDP | PILLION_REQUIRE_ZERO_COPY,
-    FIRST_OPTIONS_SIZE = offsetof(struct pillion_options, log_context) + sizeof(void *),
+    FIRST_OPTIONS_SIZE = offsetof(struct pillion_options, queue_count) + sizeof(uint32_t),
     LINGER_PAUSE_US = 2000,
 };
 

@@ -91,6 +91,8 @@ static int read_state(const struct pillion_worker *worker, const struct tcp_conn
         return status.soft_error;
     case PILLION_OPTION_UNACKNOWLEDGED:
         return (int)status.unacknowledged;
+    case PILLION_OPTION_UNREAD:
+        return (int)status.unread;
     case PILLION_OPTION_RECEIVE_BUFFER:
         return (int)status.receive_limit;
     case PILLION_OPTION_SEND_BUFFER:

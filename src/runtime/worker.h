@@ -122,6 +122,9 @@ int worker_poll(struct pollfd *polls, unsigned count, uint64_t now, uint64_t dea
 void worker_kick(struct pillion_worker *worker);
 void worker_kick_for_new_work(struct pillion_worker *worker);
 
+/* follow.c */
+void worker_follow_kernel(struct pillion_worker *worker);
+
 /* ingress.c: true if there was any input. */
 bool worker_receive(struct pillion_worker *worker);
 

@@ -1,0 +1,28 @@
+/* SPDX-License-Identifier: MIT */
+/* What a worker does about the kernel's notices of changed links, addresses and routes. */
+#include "runtime/worker.h"
+
+void worker_follow_kernel(struct pillion_worker *worker)
+{
+    uint32_t mtu = worker_mtu(worker);
+    unsigned changes = paths_follow(&worker->paths);
+
+    if (changes & CHANGED_DEVICE_GONE && !worker->device_is_gone) {
+        worker->device_is_gone = true;
+        if (!atomic_exchange(&worker->stack->reported_device_gone, true))
+            stack_log(worker->stack, PILLION_LOG_ERROR,
+                      "%s was deleted, or moved to another namespace: start again once it is back",
+                      worker->stack->device.name);
+    }
+    if (worker_mtu(worker) != mtu)
+        tcp_set_mtu(worker->tcp, worker_mtu(worker));
+    if (changes & CHANGED_NEXT_HOPS && worker->held_count > 0)
+        worker->held_may_move = true;
+    if (changes & CHANGED_ADDRESSES && worker->index == 0) {
+        int error = stack_follow_addresses(worker->stack, &worker->paths.requests);
+        if (error)
+            stack_log(worker->stack, PILLION_LOG_WARNING,
+                      "cannot follow the addresses of %s (%s): Linux's own TCP serves new ones",
+                      worker->stack->device.name, strerror(-error));
+    }
+}
