@@ -14,7 +14,11 @@ _DEBIAN_PACKAGES = {
     "nft": "nftables",
     "ninja": "ninja-build",
     "ping": "iputils-ping",
+    "promtool": "prometheus",
     "ss": "iproute2",
+    "ssh": "openssh-client",
+    "sshd": "openssh-server",
+    "systemd-analyze": "systemd",
     "taskset": "util-linux",
 }
 

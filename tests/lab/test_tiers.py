@@ -65,12 +65,13 @@ def test_in_ci_a_skipped_module_is_a_failure(inner_pytest, monkeypatch):
     result.assert_outcomes(errors=1)
 
 
-def test_what_cannot_run_is_deselected_and_listed(inner_pytest, monkeypatch, tmp_path):
+@pytest.mark.parametrize("workers", ["0", "2"])
+def test_what_cannot_run_is_deselected_and_listed(inner_pytest, monkeypatch, tmp_path, workers):
     monkeypatch.setenv("CI", "true")
     monkeypatch.setenv("PILLION_BUILD", str(tmp_path / "sanitize"))
     monkeypatch.delenv("PILLION_TREX", raising=False)
-    result = inner_pytest(NEEDS)
-    result.assert_outcomes(passed=1, deselected=4)
+    result = inner_pytest(NEEDS, "-n", workers)
+    result.assert_outcomes(passed=1)
     result.stdout.fnmatch_lines(
         [
             "*= not run =*",

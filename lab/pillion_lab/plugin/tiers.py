@@ -6,7 +6,7 @@ This changes a whole session, so it is opt-in: name it in a conftest.py's `pytes
 import os
 import shutil
 from collections.abc import Generator
-from typing import TypeVar
+from typing import Any, TypeVar
 
 import pytest
 
@@ -59,6 +59,17 @@ def pytest_collection_modifyitems(config: pytest.Config, items: list[pytest.Item
             items.remove(item)
             config.stash[_NOT_RUN].setdefault(reason, []).append(item.nodeid)
             config.hook.pytest_deselected(items=[item])
+
+
+def pytest_sessionfinish(session: pytest.Session) -> None:
+    """Under pytest-xdist only the workers collect, so they tell the controller."""
+    if (output := getattr(session.config, "workeroutput", None)) is not None:
+        output["not run"] = session.config.stash[_NOT_RUN]
+
+
+@pytest.hookimpl(optionalhook=True)
+def pytest_testnodedown(node: Any) -> None:
+    node.config.stash[_NOT_RUN].update(getattr(node, "workeroutput", {}).get("not run", {}))
 
 
 def pytest_terminal_summary(
