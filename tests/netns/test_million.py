@@ -1,18 +1,11 @@
 """One worker with the default options holds a million idle connections."""
 
-import re
-from pathlib import Path
-
 import pytest
 
 from pillion_lab.programs import find_program
+from usage import resident_bytes
 
 MILLION = 1_000_000
-
-
-def resident_bytes(process):
-    summary = Path(f"/proc/{process.pid}/smaps_rollup").read_text()
-    return int(re.search(r"^Rss:\s*(\d+) kB", summary, re.M)[1]) * 1024
 
 
 @pytest.mark.slow

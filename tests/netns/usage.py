@@ -1,0 +1,13 @@
+"""What a process holds."""
+
+import re
+from pathlib import Path
+
+
+def resident_bytes(process):
+    summary = Path(f"/proc/{process.pid}/smaps_rollup").read_text()
+    return int(re.search(r"^Rss:\s*(\d+) kB", summary, re.M)[1]) * 1024
+
+
+def open_descriptors(process):
+    return len(list(Path(f"/proc/{process.pid}/fd").iterdir()))
