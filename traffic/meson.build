@@ -62,13 +62,24 @@ executable(
   install: true,
 )
 
-# The exception: it runs on either TCP, and so uses the public API.
+# The exceptions: these run on Pillion, through its public APIs.
 executable(
   'pillion-stream',
+  'on_pillion.c',
   'stream/flow.c',
   'stream/main.c',
   'stream/on_linux.c',
   'stream/on_pillion.c',
+  link_with: traffic_common,
+  dependencies: pillion_static,
+  install: true,
+)
+
+executable(
+  'pillion-native-server',
+  'epoll_server/main.c',
+  'epoll_server/on_native.c',
+  'on_pillion.c',
   link_with: traffic_common,
   dependencies: pillion_static,
   install: true,

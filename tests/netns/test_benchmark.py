@@ -70,6 +70,20 @@ def test_a_selection_in_generic_mode(run_http):
     assert len(results["points"]) == 3
 
 
+@pytest.mark.slow
+def test_one_server_is_measured_on_both_apis(tmp_path):
+    selection = ["--contenders", "mtcp,native,uring", "--results", str(tmp_path)]
+    assert main(["run", "mtcp", *BRIEFLY, *selection]) == 0
+    [path] = tmp_path.glob("mtcp-*.json")
+    results = json.loads(path.read_text())
+    rates = {(point["contender"], point["load"]): point["median"] for point in results["points"]}
+    assert [(target["at_least"], target["ratio"]) for target in results["targets"]] == [
+        (bound, rates["mtcp", load] / rates[reference, load])
+        for load in ("keep-alive", "close")
+        for reference, bound in (("native", 0.85), ("uring", 1.5))
+    ]
+
+
 @pytest.mark.parametrize(
     ("script", "in_log"),
     [

@@ -2,11 +2,10 @@
 /* libpillion, with one worker and its default settings. */
 #include <err.h>
 #include <inttypes.h>
-#include <pillion.h>
 #include <stdlib.h>
 #include <string.h>
 
-#include "../program.h"
+#include "../on_pillion.h"
 #include "transport.h"
 
 static struct pillion *stack;
@@ -90,23 +89,6 @@ static void stack_stop(void)
     pillion_stop(stack, 0);
 }
 
-static void print_message(void *context, enum pillion_log_level level, const char *message)
-{
-    (void)context;
-    warnx("%s%s", level == PILLION_LOG_WARNING ? "warning: " : "", message);
-}
-
-static enum pillion_xdp_mode parse_xdp_mode(const char *text)
-{
-    if (!text)
-        return PILLION_XDP_AUTO;
-    if (strcmp(text, "native") == 0)
-        return PILLION_XDP_NATIVE;
-    if (strcmp(text, "generic") == 0)
-        return PILLION_XDP_GENERIC;
-    fail_usage("--xdp takes native or generic, not '%s'", text);
-}
-
 const struct transport *open_pillion(const char *device, const char *xdp_mode)
 {
     static const struct transport transport = {
@@ -122,13 +104,8 @@ const struct transport *open_pillion(const char *device, const char *xdp_mode)
         .print_counters = stack_print_counters,
         .stop = stack_stop,
     };
-    const struct pillion_options options = {.size = sizeof(options),
-                                            .device = device,
-                                            .xdp_mode = parse_xdp_mode(xdp_mode),
-                                            .log = print_message};
 
-    if (pillion_open(&options, &stack) < 0)
-        exit(EXIT_FAILURE);
+    stack = open_stack(device, xdp_mode);
     worker = pillion_worker(stack, 0);
     return &transport;
 }

@@ -59,9 +59,9 @@ def _start_pillion(build: Path | None, stage: Stage, _keep_alive: bool) -> Serve
     )
 
 
-def _start_floor(stage: Stage, _keep_alive: bool) -> Server:
+def _start_on_xdp(program: str, stage: Stage, _keep_alive: bool) -> Server:
     device = stage.testbed.dut.interface.name
-    return _CannedServer(stage, "pillion-floor", "--dev", device, "--xdp", stage.settings.xdp)
+    return _CannedServer(stage, program, "--dev", device, "--xdp", stage.settings.xdp)
 
 
 def _start_uring(stage: Stage, _keep_alive: bool) -> Server:
@@ -96,19 +96,19 @@ def _pillion(name: str, label: str, build: Path | None) -> Contender:
     return Contender(name, label, name, False, check, partial(_start_pillion, build))
 
 
+def _canned_on_xdp(name: str, label: str, program: str) -> Contender:
+    check = partial(find_program, program)
+    return Contender(name, label, name, False, check, partial(_start_on_xdp, program))
+
+
 def other_pillion(build: Path) -> Contender:
     return _pillion("other-build", "other build", build)
 
 
 PILLION = _pillion("pillion", "Pillion", None)
-FLOOR = Contender(
-    name="floor",
-    label="the floor",
-    family="floor",
-    on_kernel_tcp=False,
-    check=partial(find_program, "pillion-floor"),
-    start=_start_floor,
-)
+FLOOR = _canned_on_xdp("floor", "the floor", "pillion-floor")
+NATIVE_API = _canned_on_xdp("native", "native API", "pillion-native-server")
+MTCP_API = _canned_on_xdp("mtcp", "mTCP's API", "pillion-mtcp-server")
 URING = Contender(
     name="uring",
     label="io_uring",
@@ -125,4 +125,4 @@ NGINX = Contender(
     check=partial(require_commands, "nginx"),
     start=_start_nginx,
 )
-CONTENDERS = (PILLION, FLOOR, URING, _with_rps(URING), NGINX, _with_rps(NGINX))
+ON_LINUX = (URING, _with_rps(URING), NGINX, _with_rps(NGINX))
