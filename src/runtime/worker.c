@@ -81,14 +81,14 @@ static void report_mode(struct pillion *stack, const struct xsk_outcome *outcome
               stack->worker_count == 1 ? "" : "s");
 }
 
-/* Queue q belongs to worker q modulo the number of workers. */
+/* The stack's queues are dealt out to its workers in turn. */
 static int open_queues(struct pillion_worker *worker, struct io_memory memory,
                        const struct pillion_options *options)
 {
     struct pillion *stack = worker->stack;
     struct xsk_config config = {
         .ifindex = stack->device.index,
-        .first_queue = worker->index,
+        .first_queue = stack->first_queue + worker->index,
         .queue_stride = stack->worker_count,
         .queue_count = (stack->queue_count - worker->index - 1) / stack->worker_count + 1,
         .frame_size = stack->frame_size,
@@ -149,8 +149,8 @@ static int open_descriptors(struct pillion_worker *worker)
     for (unsigned i = 0; i < io->queue_count && !error; i++) {
         int socket = io->operations->descriptor(io, i);
         worker->polls[POLL_SOCKETS + i] = (struct pollfd){.fd = socket, .events = POLLIN};
-        error =
-            pipeline_add_socket(stack->pipeline, worker->index + i * stack->worker_count, socket);
+        unsigned queue = stack->first_queue + worker->index + i * stack->worker_count;
+        error = pipeline_add_socket(stack->pipeline, queue, socket);
     }
     return error;
 }

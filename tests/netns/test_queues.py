@@ -4,9 +4,14 @@ from contextlib import ExitStack
 
 import pytest
 
-from transfers import REQUEST, assert_curl_fetches, assert_small_arrives
+from pillion_lab.programs import find_program
+from queues import send_on_queue
+from transfers import REQUEST, assert_curl_fetches, assert_serves, assert_small_arrives
 
 CONNECTIONS = 100
+
+# Generic XDP on veth may see every frame on queue 0.
+native_only = pytest.mark.parametrize("xdp_mode", ["native"])
 
 
 def shape(queues, workers):
@@ -37,3 +42,36 @@ def test_every_connection_is_served(testbed, start_httpd, site, workers):
         assert counters["segments_handed_over"] == 0
     elif workers > testbed.link.options.queues:
         assert counters["segments_handed_over"] > 0
+
+
+@native_only
+@pytest.mark.link(queues=4)
+def test_a_range_of_queues_is_served(testbed, start_httpd, site):
+    httpd = start_httpd(site, "--queues", "1-2", "--cores", 2)
+    for queue in (1, 2):
+        send_on_queue(testbed, queue)
+        for _ in range(20):
+            with testbed.peer.connect(testbed.dut.address(), httpd.port) as connection:
+                assert_serves(connection)
+    counters = httpd.counters()
+    assert counters["frames_received"] >= 2 * 20 * 3
+    assert counters["segments_handed_over"] > 0
+
+
+@pytest.mark.link(queues=4)
+def test_wrong_ranges_are_refused(build, testbed, site):
+    def refusal(queues):
+        command = [find_program("pillion-httpd", build), "--dev", testbed.dut.interface.name]
+        result = testbed.dut.run([*command, "--root", site, "--queues", queues], check=False)
+        assert testbed.dut.xdp_program() is None
+        return result.returncode, result.stderr
+
+    for queues in ("4", "2-4"):
+        status, message = refusal(queues)
+        assert status == 1
+        assert "dut0 has no queue 4, since its last is 3" in message
+        assert "ethtool -L" in message
+    for queues in ("", "-1", "1-", "2-1", "1,2", " 1", "1-+2", "0-4294967295", "all"):
+        status, message = refusal(queues)
+        assert status == 2, queues
+        assert "a range such as 2-3" in message

@@ -1,0 +1,17 @@
+"""Which of veth's queues the peer's frames arrive on."""
+
+import os
+
+
+def send_on_queue(testbed, queue):
+    """From now on, the peer's TCP sends on that queue alone: veth keeps the sender's choice."""
+    directory = f"/sys/class/net/{testbed.peer.interface.name}/queues"
+    every_cpu = f"{(1 << os.cpu_count()) - 1:x}"
+    words = [every_cpu[max(end - 8, 0) : end] for end in range(len(every_cpu), 0, -8)]
+    script = f"""
+        echo {",".join(reversed(words))} >{directory}/tx-{queue}/xps_cpus
+        for other in {directory}/tx-*; do
+            [ $other = {directory}/tx-{queue} ] || echo 0 >$other/xps_cpus
+        done
+    """
+    testbed.peer.run(["sh", "-ec", script])
