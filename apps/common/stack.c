@@ -1,7 +1,9 @@
 /* SPDX-License-Identifier: MIT */
 #include "common/stack.h"
 
+#include <ctype.h>
 #include <stdatomic.h>
+#include <stdlib.h>
 #include <string.h>
 #include <sys/resource.h>
 
@@ -17,6 +19,22 @@ bool flag_xdp_mode(const struct flag *flag, const char *value)
         return false;
     }
     *(enum pillion_xdp_mode *)flag->target = native ? PILLION_XDP_NATIVE : PILLION_XDP_GENERIC;
+    return true;
+}
+
+bool flag_queues(const struct flag *flag, const char *value)
+{
+    char *end;
+    unsigned long first = strtoul(value, &end, 10);
+    unsigned long last = first;
+    if (end[0] == '-' && isdigit((unsigned char)end[1]))
+        last = strtoul(end + 1, &end, 10);
+    if (!isdigit((unsigned char)value[0]) || *end != '\0' || first > last || last > UINT16_MAX) {
+        log_line("--%s takes a queue such as 2, or a range such as 2-3, not '%s'", flag->name,
+                 value);
+        return false;
+    }
+    *(struct queue_range *)flag->target = (struct queue_range){first, last - first + 1};
     return true;
 }
 
@@ -56,6 +74,8 @@ struct pillion *stack_open(const struct stack_settings *settings)
         .worker_memory = settings->worker_mebibytes << 20,
         .max_connections = settings->max_connections,
         .log = log_from_library,
+        .first_queue = settings->queues.first,
+        .queue_count = settings->queues.count,
     };
     struct pillion *stack;
     raise_descriptor_limit();

@@ -11,17 +11,24 @@ enum {
     STACK_CORE_LIMIT = 256
 };
 
+struct queue_range {
+    uint32_t first;
+    uint32_t count; /* 0 for all */
+};
+
 struct stack_settings {
     const char *device;
     const char *counters_path;
     uint64_t cores;
     uint64_t worker_mebibytes; /* 0 leaves it to the library */
     uint64_t max_connections;  /* likewise */
+    struct queue_range queues;
     enum pillion_xdp_mode xdp_mode;
     bool zero_copy;
     bool drop_udp;
 };
 
+flag_parser flag_queues;   /* struct queue_range */
 flag_parser flag_xdp_mode; /* enum pillion_xdp_mode */
 
 /* Rows for a program's table of flags. */
@@ -30,6 +37,8 @@ flag_parser flag_xdp_mode; /* enum pillion_xdp_mode */
     {"dev", "IF", "the network interface", flag_text, &(settings)->device, .required = true},      \
     {"cores", "N", "workers, each pinned to a CPU (1)", flag_integer, &(settings)->cores,          \
      .minimum = 1, .maximum = STACK_CORE_LIMIT},                                                   \
+    {"queues", "A[-B]", "take only these receive queues, counted from 0 (all)", flag_queues,       \
+     .target = &(settings)->queues},                                                               \
     {"xdp", "MODE", "native or generic (native if the driver has it)", flag_xdp_mode,              \
      .target = &(settings)->xdp_mode},                                                             \
     {"zero-copy", NULL, "fail rather than fall back to copy mode", flag_switch,                    \

@@ -12,6 +12,8 @@ runtime_sources = files(
   'listen.c',
   'open.c',
   'options.c',
+  'owners.c',
+  'queues.c',
   'sets.c',
   'socket_options.c',
   'stack.c',

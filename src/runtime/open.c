@@ -129,25 +129,15 @@ static uint32_t choose_frame_size(const struct pillion *stack)
     return fits && !nic_may_fill ? XSK_SMALL_FRAME : XSK_LARGE_FRAME;
 }
 
-/* Only after the attach: some drivers change their queues for XDP. */
 static int plan_workers(struct pillion *stack, unsigned workers)
 {
     struct rlimit descriptors = {0};
     getrlimit(RLIMIT_NOFILE, &descriptors);
     stack->descriptor_limit = descriptors.rlim_cur;
     stack->worker_count = workers;
-    stack->queue_count = device_receive_queues(stack->device.name);
     stack->frame_size = choose_frame_size(stack);
-    stack->follows_rss = workers > 1 && workers <= stack->queue_count &&
-                         device_read_rss(stack->device.name, &stack->rss);
-    if (stack->queue_count > PIPELINE_MAX_QUEUES) {
-        stack_log(stack, PILLION_LOG_ERROR, "%s has %u queues: set at most %d with `ethtool -L`",
-                  stack->device.name, stack->queue_count, PIPELINE_MAX_QUEUES);
-        return -ERANGE;
-    }
     uint64_t port_order;
-    if (getentropy(&stack->owner_key, sizeof(stack->owner_key)) < 0 ||
-        getentropy(&port_order, sizeof(port_order)) < 0 ||
+    if (getentropy(&port_order, sizeof(port_order)) < 0 ||
         sched_getaffinity(0, sizeof(stack->cpus), &stack->cpus) < 0) {
         int error = -errno;
         stack_log(stack, PILLION_LOG_ERROR, "cannot get random keys or the allowed CPUs: %s",
@@ -209,6 +199,8 @@ static int start(struct pillion *stack, const struct pillion_options *options)
         error = attach(stack, options);
     if (!error)
         error = plan_workers(stack, options->workers);
+    if (!error)
+        error = queues_plan(stack, options);
     for (unsigned i = 0; i < options->workers && !error; i++)
         error = worker_create(stack, i, options);
     return error ? error : go_live(stack);

@@ -55,11 +55,5 @@ int stack_follow_addresses(struct pillion *stack, struct netlink *netlink)
 
 unsigned stack_flow_owner(const struct pillion *stack, const struct flow *flow)
 {
-    if (stack->worker_count == 1)
-        return 0;
-    if (stack->follows_rss) {
-        const struct rss *rss = &stack->rss;
-        return rss->table[toeplitz_hash(rss->key, flow) % rss->table_size] % stack->worker_count;
-    }
-    return flow_hash(&stack->owner_key, flow) % stack->worker_count;
+    return owners_find(&stack->owners, flow);
 }

@@ -6,6 +6,8 @@
 #include "host/ephemeral.h"
 #include "pillion.h"
 #include "runtime/lock.h"
+#include "runtime/owners.h"
+#include "runtime/queues.h"
 #include "xdp/pipeline.h"
 
 #include <sched.h>
@@ -37,7 +39,9 @@ struct client_ports {
 struct pillion {
     struct device device; /* as it was at the start */
     struct pipeline *pipeline;
-    unsigned queue_count;
+    unsigned first_queue;
+    atomic_uint queue_count; /* of those with a socket; it can grow */
+    struct queue_plan plan;
     uint32_t frame_size;
     bool frames_are_limited; /* the sockets take no multi-buffer frames */
     pillion_log_fn *log;
@@ -45,10 +49,7 @@ struct pillion {
     cpu_set_t cpus;
     uint64_t descriptor_limit;
 
-    /* Every flow belongs to one worker: by the NIC's hash if we know it, else by our own. */
-    bool follows_rss;
-    struct flow_hash_key owner_key;
-    struct rss rss;
+    struct owners owners;
     unsigned worker_count;
     struct pillion_worker *workers[MAX_WORKERS];
 
