@@ -1,0 +1,17 @@
+/* SPDX-License-Identifier: MIT */
+/* pillion: the operator's command. */
+#include <stddef.h>
+
+#include "pillion/status.h"
+#include "pillion/subcommand.h"
+
+static const struct subcommand subcommands[] = {
+    {"status", "the programs on an interface, and how they run", status_main},
+    {NULL, NULL, NULL},
+};
+
+int main(int argc, char **argv)
+{
+    return subcommand_run("pillion", "Looks into the programs that run on Pillion.", subcommands,
+                          argc, argv);
+}

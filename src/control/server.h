@@ -1,0 +1,39 @@
+/* SPDX-License-Identifier: MIT */
+/* A program's control socket, and the thread that answers on it. */
+#pragma once
+
+#include "control/message.h"
+
+#include <stdbool.h>
+
+enum {
+    /* Beyond it, the client that has been silent longest makes room, unless it is kept. */
+    CONTROL_MAX_CLIENTS = 64
+};
+
+struct control;
+struct control_client;
+
+struct control_verb {
+    const char *name;
+    /*
+     * Runs on the control thread, so it must not wait for long. Returns the reply's status.
+     * The request's descriptors are closed afterwards, but for any that it sets to -1. The reply is
+     * empty, with room for CONTROL_MAX_DATA; its descriptors are sent and stay open.
+     */
+    int (*answer)(void *context, struct control_client *client, struct control_message *request,
+                  struct control_message *reply);
+};
+
+/* The verbs end with one that has no name, and outlive it. `ifindex` is 0 without an interface. */
+int control_open(int ifindex, const struct control_verb *verbs, void *context,
+                 struct control **control);
+/* Waits for an answer that is being made, and ends all connections. NULL is allowed. */
+void control_close(struct control *control);
+
+/*
+ * For `answer`: the connection lasts until the client ends it or control_close does, and then
+ * `gone` is called, once. False if this client is already kept.
+ */
+bool control_keep(struct control_client *client, void (*gone)(void *context, void *state),
+                  void *state);

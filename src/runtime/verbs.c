@@ -1,0 +1,44 @@
+/* SPDX-License-Identifier: MIT */
+#include "runtime/verbs.h"
+
+enum {
+    LOCK_PATIENCE_US = 50000
+};
+
+static const struct control_verb verbs[] = {
+    {NULL, NULL},
+};
+
+void verbs_start(struct pillion *stack)
+{
+    stack->started_at = monotonic_microseconds();
+    int error = control_open(stack->device.index, verbs, stack, &stack->control);
+    if (error)
+        stack_log(stack, PILLION_LOG_WARNING,
+                  "cannot open the control socket: %s. Neither the `pillion` command nor other "
+                  "programs can reach this one: allow it Unix sockets, a thread and 3 descriptors",
+                  strerror(-error));
+}
+
+void verbs_stop(struct pillion *stack)
+{
+    control_close(stack->control);
+    stack->control = NULL;
+}
+
+/* It gives up only just after marking the lock as wanted, so no other waiter loses its wake-up. */
+bool verbs_lock(struct pillion_worker *worker)
+{
+    struct lock *lock = &worker->lock;
+    if (lock_try(lock))
+        return true;
+    uint64_t deadline = monotonic_microseconds() + LOCK_PATIENCE_US;
+    while (atomic_exchange_explicit(&lock->state, LOCK_WANTED, memory_order_acquire) != LOCK_FREE) {
+        uint64_t now = monotonic_microseconds();
+        if (now >= deadline)
+            return false;
+        struct timespec left = as_timespec(deadline - now);
+        syscall(SYS_futex, &lock->state, FUTEX_WAIT, LOCK_WANTED, &left);
+    }
+    return true;
+}
