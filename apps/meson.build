@@ -75,3 +75,4 @@ load_dep = declare_dependency(
 
 executable('pillion-httpd', 'httpd/main.c', dependencies: httpd_dep, install: true)
 executable('pillion-load', 'load/main.c', dependencies: load_dep, install: true)
+subdir('pillion')

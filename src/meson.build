@@ -1,3 +1,4 @@
+subdir('control')
 subdir('xdp')
 subdir('io')
 subdir('host')
@@ -57,7 +58,13 @@ core_library = static_library(
 core_dep = declare_dependency(link_with: core_library, include_directories: internal_headers)
 
 # Of libxdp, only the inline ring helpers are used.
-runtime_dependencies = [xdp_dep, libxdp.partial_dependency(compile_args: true), libmnl, threads]
+runtime_dependencies = [
+  control_dep,
+  xdp_dep,
+  libxdp.partial_dependency(compile_args: true),
+  libmnl,
+  threads,
+]
 runtime_library = static_library(
   'pillion-runtime',
   io_sources,

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from pillion_lab.errors import UnavailableError
 
-_BUILD_SUBDIRECTORIES = ("", "apps", "traffic", "examples", "bin")
+_BUILD_SUBDIRECTORIES = ("", "apps", "apps/pillion", "traffic", "examples", "bin")
 
 
 def checkout() -> Path | None:

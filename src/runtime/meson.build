@@ -18,6 +18,7 @@ runtime_sources = files(
   'socket_options.c',
   'stack.c',
   'standby.c',
+  'verbs.c',
   'wait.c',
   'worker.c',
 )

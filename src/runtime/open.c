@@ -1,6 +1,7 @@
 /* SPDX-License-Identifier: MIT */
 /* Starts the stack on an interface, and stops it. */
 #include "io/xsk.h"
+#include "runtime/verbs.h"
 #include "runtime/worker.h"
 
 #include <errno.h>
@@ -174,6 +175,7 @@ static void stop_standbys(struct pillion *stack)
 
 static void destroy(struct pillion *stack)
 {
+    verbs_stop(stack);
     stop_standbys(stack);
     for (unsigned i = 0; i < MAX_LISTENERS; i++)
         if (stack->listeners[i].users > 0)
@@ -222,11 +224,13 @@ PUBLIC int pillion_open(const struct pillion_options *options, struct pillion **
     made->log_context = complete.log_context;
 
     error = start(made, &complete);
-    if (error)
+    if (error) {
         destroy(made);
-    else
-        *stack = made;
-    return error;
+        return error;
+    }
+    verbs_start(made);
+    *stack = made;
+    return 0;
 }
 
 static bool is_delivering(struct pillion *stack)
@@ -272,6 +276,7 @@ PUBLIC void pillion_stop(struct pillion *stack, unsigned linger_ms)
     while (monotonic_microseconds() < deadline && is_delivering(stack))
         usleep(LINGER_PAUSE_US);
 
+    verbs_stop(stack);
     stop_standbys(stack);
     for (unsigned i = 0; i < stack->worker_count; i++)
         reset_the_rest(stack->workers[i]);

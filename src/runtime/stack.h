@@ -39,6 +39,8 @@ struct client_ports {
 struct pillion {
     struct device device; /* as it was at the start */
     struct pipeline *pipeline;
+    struct control *control; /* NULL if the control socket could not be opened */
+    uint64_t started_at;
     unsigned first_queue;
     atomic_uint queue_count; /* of those with a socket; it can grow */
     struct queue_plan plan;
