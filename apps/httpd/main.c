@@ -3,6 +3,7 @@
 #include <stdlib.h>
 
 #include "common/log.h"
+#include "common/user.h"
 #include "httpd/port.h"
 #include "httpd/root.h"
 #include "httpd/server.h"
@@ -101,7 +102,9 @@ static void supervise(struct httpd *httpd)
 static bool serve(struct httpd *httpd)
 {
     const struct settings *settings = &httpd->settings;
-    if (!create_servers(httpd) || !crew_start(&httpd->crew, httpd->stack, work, httpd))
+    /* The new user may be shut out of a root that the old one could read. */
+    if (!create_servers(httpd) || !user_drop_privileges(httpd->stack, &settings->stack) ||
+        !root_check(settings->root) || !crew_start(&httpd->crew, httpd->stack, work, httpd))
         return false;
     log_line("traffic steered to port %u does not pass netfilter: the rules of nftables and "
              "iptables do not apply to it",
@@ -117,7 +120,8 @@ int main(int argc, char **argv)
     static struct httpd httpd;
     const struct settings *settings = &httpd.settings;
     settings_parse(&httpd.settings, argc, argv);
-    if (!root_check(settings->root) || !counters_check_path(settings->stack.counters_path) ||
+    if (!user_check(&settings->stack) || !root_check(settings->root) ||
+        !counters_check_path(settings->stack.counters_path) ||
         !port_check((uint16_t)settings->port, &httpd.address) ||
         !crew_init(&httpd.crew, (unsigned)settings->stack.cores))
         return EXIT_FAILURE;

@@ -1,0 +1,73 @@
+"""Running programs as ordinary users, and reading what their threads may do."""
+
+import random
+import secrets
+from pathlib import Path
+
+from pillion_lab.programs import find_program
+from transfers import SMALL, assert_serves
+
+FEWEST = ("bpf", "net_admin", "net_raw")
+DEFAULT_MEMLOCK = 8 << 20
+CAPABILITY_SETS = ("CapEff", "CapPrm", "CapInh", "CapAmb")
+
+
+def unused_uid():
+    """Locked memory is summed for each user, so tests that run at once must not share one."""
+    return (1 << 30) + secrets.randbelow(1 << 29)
+
+
+def as_user(uid, capabilities=FEWEST, memlock=DEFAULT_MEMLOCK):
+    """The words to put before a command."""
+    granted = ",".join(["-all", *(f"+{name}" for name in capabilities)])
+    return [
+        *("prlimit", f"--memlock={memlock}"),
+        *("setpriv", f"--reuid={uid}", f"--regid={uid}", "--clear-groups"),
+        *(f"--{kind}={granted}" for kind in ("inh-caps", "ambient-caps", "bounding-set")),
+    ]
+
+
+def public_site(testbed):
+    """A document root with `small` and `medium` (4 MiB), which unlike pytest's anyone may read."""
+    root = testbed.scratch / "public"
+    if not root.exists():
+        root.mkdir()
+        (root / "small").write_bytes(SMALL)
+        (root / "medium").write_bytes(random.Random(0).randbytes(4 << 20))
+        for path in (testbed.scratch, root, *root.iterdir()):
+            path.chmod(0o755)
+    return root
+
+
+def httpd_command(build, testbed, *arguments, device="dut0"):
+    program = find_program("pillion-httpd", build)
+    return [program, "--dev", device, "--root", public_site(testbed), *arguments]
+
+
+def start_listening(host, command):
+    process = host.start(command)
+    process.wait_for_line("listening on", timeout=30)
+    return process
+
+
+def assert_serves_anew(host, address, port=80):
+    with host.connect(address, port) as connection:
+        assert_serves(connection)
+
+
+def threads_of(pid):
+    """Each thread's status in /proc, with every value split into words."""
+    texts = [path.read_text() for path in Path(f"/proc/{pid}/task").glob("*/status")]
+    fields = [[line.partition(":") for line in text.splitlines()] for text in texts]
+    return [{name: value.split() for name, _, value in thread} for thread in fields]
+
+
+def assert_unprivileged(pid, uid, gid=None, groups=()):
+    threads = threads_of(pid)
+    assert ["pillion-standby"] in [thread["Name"] for thread in threads]
+    for thread in threads:
+        assert [int(thread[kind][0], 16) for kind in CAPABILITY_SETS] == [0, 0, 0, 0], thread
+        assert thread["NoNewPrivs"] == ["1"]
+        assert thread["Uid"] == [str(uid)] * 4
+        assert thread["Gid"] == [str(uid if gid is None else gid)] * 4
+        assert sorted(map(int, thread["Groups"])) == sorted(groups)
