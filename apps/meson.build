@@ -31,6 +31,7 @@ app_common_dep = declare_dependency(
     'common/flags.c',
     'common/log.c',
     'common/stack.c',
+    'common/user.c',
     include_directories: app_headers,
   ),
 )

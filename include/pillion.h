@@ -78,8 +78,10 @@ int pillion_open(const struct pillion_options *options, struct pillion **stack);
 void pillion_stop(struct pillion *stack, unsigned linger_ms);
 
 /*
- * Gives up every capability in all the process's threads, after changing to the user of that name
- * unless it is NULL. Call it after pillion_listen for any port below 1024.
+ * Gives up every capability in all the process's threads, for good, after changing to the user of
+ * that name or number unless it is NULL. Call it after every pillion_open, and pillion_listen for
+ * any port below 1024, but before starting a thread: with one running it blocks for 2 s, changes
+ * nothing and gives -EBUSY. -ENOENT for an unknown user. After any other failure, stop the stack.
  */
 int pillion_drop_privileges(struct pillion *stack, const char *user);
 

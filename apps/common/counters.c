@@ -4,6 +4,7 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <inttypes.h>
+#include <libgen.h>
 #include <limits.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -31,15 +32,31 @@ static int create_temporary(const char *path, char name[PATH_MAX])
     return mkostemp(name, O_CLOEXEC);
 }
 
+/* In a sticky directory such as /tmp, anyone may create a file, but not replace another's. */
+static bool is_out_of_reach(const char *path, const struct stat *file)
+{
+    char copy[PATH_MAX];
+    struct stat directory;
+    uid_t self = geteuid();
+    snprintf(copy, sizeof(copy), "%s", path);
+    return self != 0 && self != file->st_uid && stat(dirname(copy), &directory) == 0 &&
+           directory.st_mode & S_ISVTX && self != directory.st_uid;
+}
+
 bool counters_check_path(const char *path)
 {
     if (!path)
         return true;
     /* The rename would put a file in the place of /dev/null or /dev/stdout. */
     struct stat status;
-    if (lstat(path, &status) == 0 && !S_ISREG(status.st_mode)) {
+    bool exists = lstat(path, &status) == 0;
+    if (exists && !S_ISREG(status.st_mode)) {
         log_line("--counters replaces its file, and '%s' is not a regular file; name another",
                  path);
+        return false;
+    }
+    if (exists && is_out_of_reach(path, &status)) {
+        log_line("--counters replaces its file, and '%s' is another user's; remove it", path);
         return false;
     }
     char name[PATH_MAX];

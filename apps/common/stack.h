@@ -19,6 +19,7 @@ struct queue_range {
 struct stack_settings {
     const char *device;
     const char *counters_path;
+    const char *user;
     uint64_t cores;
     uint64_t worker_mebibytes; /* 0 leaves it to the library */
     uint64_t max_connections;  /* likewise */
@@ -45,6 +46,8 @@ flag_parser flag_xdp_mode; /* enum pillion_xdp_mode */
      .target = &(settings)->zero_copy},                                                            \
     {"memory", "MIB", "limit on each worker's TCP state (1024)", flag_integer,                     \
      &(settings)->worker_mebibytes, .minimum = 16, .maximum = 1 << 20},                            \
+    {"user", "NAME", "become this user, with no privilege, once started", flag_text,               \
+     .target = &(settings)->user},                                                                 \
     {"counters", "FILE", "write counters as JSON on SIGUSR1 and at exit", flag_text,               \
      .target = &(settings)->counters_path}
 // clang-format on

@@ -7,6 +7,7 @@
 #include <unistd.h>
 
 #include "common/log.h"
+#include "common/user.h"
 #include "load/driver.h"
 #include "load/report.h"
 
@@ -160,7 +161,8 @@ static bool create_drivers(struct load *load)
 
 static bool run(struct load *load)
 {
-    if (!create_drivers(load) || !crew_start(&load->crew, load->stack, work, load))
+    if (!user_drop_privileges(load->stack, &load->settings.stack) || !create_drivers(load) ||
+        !crew_start(&load->crew, load->stack, work, load))
         return false;
     supervise(load);
     return true;
@@ -195,7 +197,7 @@ int main(int argc, char **argv)
     static struct load load;
     int status = EXIT_FAILURE;
     settings_parse(&load.settings, argc, argv);
-    if (target_prepare(&load.target, &load.settings) &&
+    if (target_prepare(&load.target, &load.settings) && user_check(&load.settings.stack) &&
         counters_check_path(load.settings.stack.counters_path) &&
         crew_init(&load.crew, (unsigned)load.settings.stack.cores))
         status = run_on_stack(&load);

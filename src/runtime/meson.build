@@ -1,4 +1,5 @@
 runtime_sources = files(
+  'account.c',
   'api.c',
   'connect.c',
   'counters.c',
@@ -13,6 +14,7 @@ runtime_sources = files(
   'open.c',
   'options.c',
   'owners.c',
+  'privileges.c',
   'queues.c',
   'sets.c',
   'socket_options.c',

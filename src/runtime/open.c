@@ -1,6 +1,7 @@
 /* SPDX-License-Identifier: MIT */
 /* Starts the stack on an interface, and stops it. */
 #include "io/xsk.h"
+#include "runtime/privileges.h"
 #include "runtime/verbs.h"
 #include "runtime/worker.h"
 
@@ -149,6 +150,16 @@ static int plan_workers(struct pillion *stack, unsigned workers)
     return 0;
 }
 
+int stack_start_threads(struct pillion *stack)
+{
+    int error = 0;
+    for (unsigned i = 0; i < stack->worker_count && !error; i++)
+        error = standby_start(stack->workers[i]);
+    if (!error)
+        verbs_start(stack);
+    return error;
+}
+
 static int go_live(struct pillion *stack)
 {
     int error = stack_follow_addresses(stack, &stack->workers[0]->paths.requests);
@@ -158,8 +169,8 @@ static int go_live(struct pillion *stack)
                   stack->device.name);
     if (!error && stack->frames_are_limited)
         error = pipeline_limit_frames(stack->pipeline, stack->frame_size - XSK_HEADROOM);
-    for (unsigned i = 0; i < stack->worker_count && !error; i++)
-        error = standby_start(stack->workers[i]);
+    if (!error)
+        error = stack_start_threads(stack);
     if (error)
         stack_log(stack, PILLION_LOG_ERROR,
                   "cannot start on %s: %s. Check the limits on memory, threads and descriptors",
@@ -167,16 +178,16 @@ static int go_live(struct pillion *stack)
     return error;
 }
 
-static void stop_standbys(struct pillion *stack)
+void stack_stop_threads(struct pillion *stack)
 {
+    verbs_stop(stack);
     for (unsigned i = 0; i < stack->worker_count && stack->workers[i]; i++)
         standby_stop(stack->workers[i]);
 }
 
 static void destroy(struct pillion *stack)
 {
-    verbs_stop(stack);
-    stop_standbys(stack);
+    stack_stop_threads(stack);
     for (unsigned i = 0; i < MAX_LISTENERS; i++)
         if (stack->listeners[i].users > 0)
             close(stack->listeners[i].socket);
@@ -228,7 +239,7 @@ PUBLIC int pillion_open(const struct pillion_options *options, struct pillion **
         destroy(made);
         return error;
     }
-    verbs_start(made);
+    privileges_add_stack(made);
     *stack = made;
     return 0;
 }
@@ -269,6 +280,7 @@ PUBLIC void pillion_stop(struct pillion *stack, unsigned linger_ms)
 {
     if (!stack)
         return;
+    privileges_remove_stack(stack);
     uint64_t deadline = monotonic_microseconds() + linger_ms * 1000ULL;
     for (unsigned i = 0; i < stack->worker_count; i++)
         close_all_handles(stack->workers[i]);
@@ -276,8 +288,7 @@ PUBLIC void pillion_stop(struct pillion *stack, unsigned linger_ms)
     while (monotonic_microseconds() < deadline && is_delivering(stack))
         usleep(LINGER_PAUSE_US);
 
-    verbs_stop(stack);
-    stop_standbys(stack);
+    stack_stop_threads(stack);
     for (unsigned i = 0; i < stack->worker_count; i++)
         reset_the_rest(stack->workers[i]);
     destroy(stack);

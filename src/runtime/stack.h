@@ -50,6 +50,7 @@ struct pillion {
     void *log_context;
     cpu_set_t cpus;
     uint64_t descriptor_limit;
+    struct pillion *next_open; /* for privileges.c */
 
     struct owners owners;
     unsigned worker_count;
@@ -68,6 +69,10 @@ struct pillion {
 
 __attribute__((format(printf, 3, 4))) void
 stack_log(const struct pillion *stack, enum pillion_log_level level, const char *format, ...);
+
+/* Every thread of the library starts and ends here, and again when privileges are dropped. */
+int stack_start_threads(struct pillion *stack);
+void stack_stop_threads(struct pillion *stack);
 
 /* Brings the pipeline's list of the interface's addresses up to date. */
 int stack_follow_addresses(struct pillion *stack, struct netlink *netlink);

@@ -104,7 +104,7 @@ static void *stand_by(void *argument)
     return NULL;
 }
 
-int standby_start(struct pillion_worker *worker)
+static int prepare(struct pillion_worker *worker)
 {
     struct standby *standby = &worker->standby;
     size_t shared = POLL_SOCKETS + worker->io->queue_count;
@@ -117,14 +117,28 @@ int standby_start(struct pillion_worker *worker)
         return -errno;
     memcpy(standby->polls, worker->polls, shared * sizeof(struct pollfd));
     standby->polls[shared] = (struct pollfd){.fd = standby->timer, .events = POLLIN};
+    return 0;
+}
+
+/* It may start again after standby_stop. */
+int standby_start(struct pillion_worker *worker)
+{
+    struct standby *standby = &worker->standby;
+    int error = standby->timer < 0 ? prepare(worker) : 0;
+    if (error)
+        return error;
+    lock_take(&worker->lock);
+    atomic_store(&standby->stopping, false);
+    standby->timer_due = 0;
     standby_watch(worker);
+    lock_release(&worker->lock);
 
     /* Signals are the application's. */
     sigset_t all;
     sigset_t previous;
     sigfillset(&all);
     pthread_sigmask(SIG_SETMASK, &all, &previous);
-    int error = pthread_create(&standby->thread, NULL, stand_by, worker);
+    error = pthread_create(&standby->thread, NULL, stand_by, worker);
     pthread_sigmask(SIG_SETMASK, &previous, NULL);
     standby->started = error == 0;
     if (standby->started)

@@ -5,4 +5,6 @@ custom_target(
   build_by_default: true,
 )
 
+executable('dropper', 'dropper.c', dependencies: [pillion_shared, threads])
+
 subdir('api')
