@@ -1,16 +1,23 @@
 /* SPDX-License-Identifier: MIT */
 #include "host/ephemeral.h"
 
-#include <errno.h>
+#include "wire/bytes.h"
+
 #include <stdio.h>
 #include <stdlib.h>
+#include <sys/resource.h>
 
 enum {
     /* Linux's defaults, for when /proc is not mounted. */
     DEFAULT_FIRST = 32768,
     DEFAULT_LAST = 60999,
-    /* After one lap nearly all are taken, and a call only looks whether a few have come free. */
-    TRIES_AFTER_FIRST_LAP = 16,
+    DEFAULT_MAX_MAP_COUNT = 65530,
+    /*
+     * Linux's connect() avoids a port that is bound, whatever the destination. So one in this many
+     * is left to it, and by every Pillion program the same one. It prefers even offsets.
+     */
+    LEFT_ONE_IN = 32,
+    LEFT_OFFSET = 30,
 };
 
 /* The caller frees it. NULL if it cannot be read. */
@@ -67,25 +74,27 @@ void ephemeral_ports_init(struct ephemeral_ports *ports, uint64_t random)
 {
     read_range(ports);
     read_exclusions(ports);
-    ports->left_in_first_lap = ports->count;
     ports->cursor = (uint32_t)random % ports->count;
     ports->step = (uint32_t)(random >> 32) % ports->count;
     while (!are_coprime(ports->step, ports->count))
         ports->step++;
 }
 
-int ephemeral_ports_reserve(struct ephemeral_ports *ports, struct endpoint *endpoint)
+uint16_t ephemeral_ports_next(struct ephemeral_ports *ports)
 {
-    int result = -EADDRINUSE;
-    for (uint32_t tries = ports->left_in_first_lap + TRIES_AFTER_FIRST_LAP;
-         tries > 0 && result == -EADDRINUSE; tries--) {
-        ports->left_in_first_lap -= ports->left_in_first_lap > 0;
-        ports->cursor = (ports->cursor + ports->step) % ports->count;
-        uint32_t port = ports->first + ports->cursor;
-        if (ports->excluded[port / 8] & 1U << port % 8)
-            continue;
-        *endpoint = (struct endpoint){.port = (uint16_t)port};
-        result = port_reserve(endpoint, 0, false);
-    }
-    return result;
+    ports->cursor = (ports->cursor + ports->step) % ports->count;
+    uint32_t port = ports->first + ports->cursor;
+    bool is_left = ports->cursor % LEFT_ONE_IN == LEFT_OFFSET;
+    return is_left || ports->excluded[port / 8] & 1U << port % 8 ? 0 : (uint16_t)port;
+}
+
+struct port_budget port_budget_read(void)
+{
+    struct rlimit descriptors = {0};
+    char *line = read_setting("/proc/sys/vm/max_map_count");
+    unsigned long mappings = line ? strtoul(line, NULL, 10) : DEFAULT_MAX_MAP_COUNT;
+    free(line);
+    getrlimit(RLIMIT_NOFILE, &descriptors);
+    return (struct port_budget){(uint32_t)(mappings / 2),
+                                (uint32_t)min_u64(descriptors.rlim_cur / 2, UINT32_MAX)};
 }

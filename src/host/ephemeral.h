@@ -13,12 +13,14 @@ struct ephemeral_ports {
     /* A random start and step that visit each port once a lap (RFC 6056 §3.3). */
     uint32_t cursor;
     uint32_t step;
-    uint32_t left_in_first_lap;
     uint8_t excluded[65536 / 8];
 };
 
 /* Reads ip_local_port_range and ip_local_reserved_ports. The memory must be zeroed. */
 void ephemeral_ports_init(struct ephemeral_ports *ports, uint64_t random);
 
-/* Reserves a free port on the wildcard address, as port_reserve does. */
-int ephemeral_ports_reserve(struct ephemeral_ports *ports, struct endpoint *endpoint);
+/* The next port of the lap, or 0 in place of one that is not ours to take. */
+uint16_t ephemeral_ports_next(struct ephemeral_ports *ports);
+
+/* Half of vm.max_map_count, and half of the descriptor limit. */
+struct port_budget port_budget_read(void);

@@ -3,6 +3,7 @@
 
 #include <errno.h>
 #include <netinet/in.h>
+#include <sys/mman.h>
 #include <unistd.h>
 
 int endpoint_from_sockaddr(struct endpoint *endpoint, const struct sockaddr *address,
@@ -22,6 +23,13 @@ int endpoint_from_sockaddr(struct endpoint *endpoint, const struct sockaddr *add
     const struct sockaddr_in6 *v6 = (const struct sockaddr_in6 *)address;
     *endpoint = (struct endpoint){ip_from_v6(&v6->sin6_addr), ntohs(v6->sin6_port)};
     return 0;
+}
+
+int sockaddr_scope(const struct sockaddr *address, int by_default)
+{
+    const struct sockaddr_in6 *v6 = (const struct sockaddr_in6 *)address;
+    bool is_scoped = address->sa_family == AF_INET6 && IN6_IS_ADDR_LINKLOCAL(&v6->sin6_addr);
+    return is_scoped && v6->sin6_scope_id ? (int)v6->sin6_scope_id : by_default;
 }
 
 socklen_t endpoint_to_sockaddr(const struct endpoint *endpoint, int ifindex,
@@ -84,4 +92,42 @@ int port_reserve(struct endpoint *endpoint, int ifindex, bool for_server)
     int by_number = bind_socket(endpoint, ifindex, for_server);
     close(descriptor);
     return by_number;
+}
+
+/*
+ * A TCP socket can be mapped, for zero-copy receive, and a mapping keeps its file open. So the
+ * binding lasts until munmap or the end of the process. The page is never touched.
+ */
+int port_hold(struct port_hold *hold, struct port_budget *budget, struct endpoint *endpoint,
+              bool for_server)
+{
+    *hold = (struct port_hold){.socket = -1};
+    int socket = port_reserve(endpoint, 0, for_server);
+    if (socket < 0)
+        return socket;
+
+    void *mapping = budget->mappings ? mmap(NULL, 1, PROT_NONE, MAP_SHARED, socket, 0) : MAP_FAILED;
+    if (mapping != MAP_FAILED) {
+        madvise(mapping, 1, MADV_DONTFORK);
+        hold->mapping = mapping;
+        budget->mappings--;
+    } else if (budget->descriptors) {
+        hold->socket = socket;
+        budget->descriptors--;
+        return 0;
+    }
+    close(socket);
+    return hold->mapping ? 0 : -EMFILE;
+}
+
+void port_let_go(struct port_hold *hold, struct port_budget *budget)
+{
+    if (hold->mapping) {
+        munmap(hold->mapping, 1);
+        budget->mappings++;
+    } else if (hold->socket >= 0) {
+        close(hold->socket);
+        budget->descriptors++;
+    }
+    *hold = (struct port_hold){.socket = -1};
 }

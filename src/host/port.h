@@ -13,6 +13,8 @@ struct endpoint {
 
 int endpoint_from_sockaddr(struct endpoint *endpoint, const struct sockaddr *address,
                            socklen_t length);
+/* The interface that a whole link-local address names, or else `by_default`. */
+int sockaddr_scope(const struct sockaddr *address, int by_default);
 /* `ifindex` becomes the scope of a link-local address. Returns the length. */
 socklen_t endpoint_to_sockaddr(const struct endpoint *endpoint, int ifindex,
                                struct sockaddr_storage *address);
@@ -22,3 +24,21 @@ socklen_t endpoint_to_sockaddr(const struct endpoint *endpoint, int ifindex,
  * that the kernel chose. A server's port may be one on which old connections linger.
  */
 int port_reserve(struct endpoint *endpoint, int ifindex, bool for_server);
+
+/* A bound socket that is only kept. At most one field is in use. */
+struct port_hold {
+    void *mapping;
+    int socket;
+};
+
+/* How many more holds of each kind the process can spare. */
+struct port_budget {
+    uint32_t mappings;
+    uint32_t descriptors;
+};
+
+/* Reserves a port as port_reserve does, and where it can without keeping a descriptor. */
+int port_hold(struct port_hold *hold, struct port_budget *budget, struct endpoint *endpoint,
+              bool for_server);
+/* Safe after a failure too. */
+void port_let_go(struct port_hold *hold, struct port_budget *budget);

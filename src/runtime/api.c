@@ -34,7 +34,7 @@ PUBLIC ssize_t pillion_receive(struct pillion_worker *worker, int handle, void *
     if (is_ours(entry))
         result = tcp_receive(worker->tcp, entry->connection, data, clamp_size(size));
     else if (entry)
-        result = kernel_connection_receive(worker, entry->kernel, data, size);
+        result = kernel_connection_receive(entry->kernel, data, size);
     worker_leave(worker);
     return result;
 }
@@ -48,7 +48,7 @@ PUBLIC ssize_t pillion_peek(struct pillion_worker *worker, int handle, const voi
         result = tcp_peek(entry->connection, &bytes);
         *data = bytes;
     } else if (entry) {
-        result = kernel_connection_peek(worker, entry->kernel, data);
+        result = kernel_connection_peek(entry->kernel, data);
     }
     worker_leave(worker);
     return result;
@@ -61,7 +61,7 @@ PUBLIC int pillion_consume(struct pillion_worker *worker, int handle, size_t siz
     if (is_ours(entry))
         result = tcp_consume(worker->tcp, entry->connection, clamp_size(size));
     else if (entry)
-        result = kernel_connection_consume(worker, entry->kernel, size);
+        result = kernel_connection_consume(entry->kernel, size);
     worker_leave(worker);
     return (int)result;
 }
@@ -88,7 +88,7 @@ PUBLIC ssize_t pillion_reserve(struct pillion_worker *worker, int handle, void *
         result = tcp_reserve(worker->tcp, entry->connection, &room, clamp_size(size));
         *data = room;
     } else if (entry) {
-        result = kernel_connection_reserve(worker, entry->kernel, data, size);
+        result = kernel_connection_reserve(entry->kernel, data, size);
     }
     worker_leave(worker);
     return result;
@@ -101,7 +101,7 @@ PUBLIC int pillion_commit(struct pillion_worker *worker, int handle, size_t size
     if (is_ours(entry))
         result = tcp_commit(worker->tcp, entry->connection, clamp_size(size));
     else if (entry)
-        result = kernel_connection_commit(worker, entry->kernel, size);
+        result = kernel_connection_commit(entry->kernel, size);
     worker_leave(worker);
     return (int)result;
 }
@@ -133,7 +133,7 @@ int worker_close_handle(struct pillion_worker *worker, int handle)
     if (is_ours(entry))
         tcp_close(worker->tcp, entry->connection);
     else
-        kernel_connection_close(worker, entry->kernel);
+        kernel_connection_close(entry->kernel);
     handles_give_back(&worker->handles, handle);
     return 0;
 }
@@ -157,15 +157,23 @@ static struct flow flow_of(const struct pillion_worker *worker, const struct han
                           : kernel_connection_flow(entry->kernel);
 }
 
+static int scope_of(const struct pillion_worker *worker, const struct handle *entry, int handle)
+{
+    if (entry->kind == HANDLE_LISTENER)
+        return worker->stack->listeners[handle].scope;
+    return is_ours(entry) ? worker->stack->device.index : entry->kernel->scope;
+}
+
 PUBLIC int pillion_addresses(struct pillion_worker *worker, int handle,
                              struct sockaddr_storage *local, struct sockaddr_storage *remote)
 {
     ssize_t result;
-    int ifindex = worker->stack->device.index;
     bool is_connection = enter_connection(worker, handle, &result);
 
     if (is_connection || (result == -ENOTCONN && !remote)) {
-        struct flow flow = flow_of(worker, &worker->handles.table[handle], handle);
+        const struct handle *entry = &worker->handles.table[handle];
+        struct flow flow = flow_of(worker, entry, handle);
+        int ifindex = scope_of(worker, entry, handle);
         if (local)
             endpoint_to_sockaddr(&(struct endpoint){flow.local, flow.local_port}, ifindex, local);
         if (remote)

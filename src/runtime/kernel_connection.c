@@ -1,245 +1,174 @@
 /* SPDX-License-Identifier: MIT */
+/* The beginning and the end of a connection that Linux carries, and its options. */
 #include "runtime/kernel_connection.h"
 
 #include "runtime/socket_options.h"
 
 #include <errno.h>
-#include <linux/sockios.h>
 #include <netinet/in.h>
 #include <netinet/tcp.h>
-#include <sys/epoll.h>
-#include <sys/ioctl.h>
 
 enum {
-    BUFFER_SIZE = 32 * 1024
+    /* The longest stall of a closed connection that still has staged bytes, and so a descriptor. */
+    CLOSED_PATIENCE_SECONDS = 120
 };
 
-struct kernel_connection {
-    int socket;
-    int error; /* Linux reports it once; we keep reporting it */
-    /* Lent to the application by peek and by reserve, or NULL. */
-    uint8_t *peeked;
-    uint8_t *reserved;
-    uint32_t peeked_size;
-    uint32_t reserved_size;
-    bool write_closed;
-    struct flow flow;
-    struct tcp_settings settings;
-};
-
-void kernel_connections_init(struct pillion_worker *worker)
+void kernel_connections_init(struct pillion_worker *worker, size_t max_connections)
 {
+    worker->max_kernel_connections = max_connections ? (uint32_t)max_connections : UINT32_MAX;
+    list_init(&worker->closed_kernel_connections);
     pool_init(&worker->kernel_connection_pool, worker->arena, sizeof(struct kernel_connection),
               POOL_CONNECTIONS);
-    pool_init(&worker->kernel_buffer_pool, worker->arena, BUFFER_SIZE, POOL_CONNECTIONS);
+    pool_init(&worker->kernel_buffer_pool, worker->arena, KERNEL_BUFFER_SIZE, POOL_CONNECTIONS);
 }
 
-static struct flow flow_of(int socket, const struct sockaddr_storage *peer)
+static bool has_room(struct pillion_worker *worker)
 {
-    struct sockaddr_storage own = {0};
-    socklen_t length = sizeof(own);
-    struct endpoint local = {0};
-    struct endpoint remote = {0};
+    bool room = worker->kernel_connection_count < worker->max_kernel_connections;
+    worker->counters.kernel_connections_over_limit += !room;
+    return room;
+}
 
-    getsockname(socket, (struct sockaddr *)&own, &length);
-    endpoint_from_sockaddr(&local, (struct sockaddr *)&own, sizeof(own));
-    endpoint_from_sockaddr(&remote, (const struct sockaddr *)peer, sizeof(*peer));
-    return (struct flow){local.address, remote.address, local.port, remote.port};
+/* Returns the handle. A failure closes the socket. */
+static int adopt(struct pillion_worker *worker, const struct kernel_connection *made)
+{
+    struct kernel_connection *c = pool_allocate(&worker->kernel_connection_pool);
+    struct epoll_event changes = {EPOLLIN | EPOLLOUT | EPOLLPRI | EPOLLRDHUP | EPOLLET, {.ptr = c}};
+    if (!c || epoll_ctl(worker->kernel_events, EPOLL_CTL_ADD, made->socket, &changes) < 0) {
+        if (c)
+            pool_free(&worker->kernel_connection_pool, c);
+        socket_reset(made->socket);
+        return -ENOMEM;
+    }
+    *c = *made;
+    c->worker = worker;
+    c->handle = handles_next(&worker->handles);
+    handles_take(&worker->handles, HANDLE_KERNEL_CONNECTION)->kernel = c;
+    worker->kernel_connection_count++;
+    worker->counters.kernel_connections++;
+    return c->handle;
 }
 
 int kernel_connection_accept(struct pillion_worker *worker, int listening_socket,
                              const struct tcp_settings *settings)
 {
-    struct sockaddr_storage peer = {0};
-    socklen_t length = sizeof(peer);
-    int socket =
-        accept4(listening_socket, (struct sockaddr *)&peer, &length, SOCK_NONBLOCK | SOCK_CLOEXEC);
+    struct sockaddr_storage storage = {0};
+    struct sockaddr *peer = (struct sockaddr *)&storage;
+    socklen_t length = sizeof(storage);
+    int socket = accept4(listening_socket, peer, &length, SOCK_NONBLOCK | SOCK_CLOEXEC);
     if (socket < 0)
         return -errno;
-
-    int number = handles_next(&worker->handles);
-    struct epoll_event changes = {EPOLLIN | EPOLLOUT | EPOLLRDHUP | EPOLLET, {.u32 = number}};
-    struct kernel_connection *c = NULL;
-    if (epoll_ctl(worker->kernel_events, EPOLL_CTL_ADD, socket, &changes) == 0)
-        c = pool_allocate(&worker->kernel_connection_pool);
-    if (!c) {
-        close(socket);
-        return -ENOMEM;
+    if (!has_room(worker)) {
+        socket_reset(socket);
+        return -ECONNABORTED;
     }
-    *c = (struct kernel_connection){
+    struct kernel_connection made = {
         .socket = socket,
-        .flow = flow_of(socket, &peer),
+        .ready = EPOLLOUT,
+        .scope = sockaddr_scope(peer, worker->stack->device.index),
         .settings = *settings,
     };
+    endpoint_from_sockaddr(&made.remote, peer, length);
     /* A kernel that lacks the congestion control is no reason to turn the client away. */
-    struct tcp_settings of_linux = tcp_default_settings();
-    of_linux.no_delay = false;
-    socket_configure(socket, ip_is_v4(&c->flow.local), &of_linux, settings);
-    handles_take(&worker->handles, HANDLE_KERNEL_CONNECTION)->kernel = c;
-    worker->kernel_connection_count++;
-    worker->counters.kernel_connections++;
-    return number;
+    const struct tcp_settings inherited = tcp_default_settings();
+    socket_configure(socket, ip_is_v4(&made.remote.address), &inherited, settings);
+    return adopt(worker, &made);
 }
 
-static void take_back(struct pillion_worker *worker, uint8_t **buffer)
+int kernel_connection_connect(struct pillion_worker *worker, const struct flow *flow, int scope)
 {
-    if (*buffer)
-        pool_free(&worker->kernel_buffer_pool, *buffer);
-    *buffer = NULL;
+    if (handles_next(&worker->handles) < 0)
+        return -EMFILE;
+    if (!has_room(worker))
+        return -ENOBUFS;
+    struct kernel_connection made = {
+        .socket = socket_connect(flow, scope, &worker->outgoing_settings),
+        .connecting = true,
+        .scope = scope,
+        .remote = {flow->remote, flow->remote_port},
+        .settings = worker->outgoing_settings,
+    };
+    return made.socket < 0 ? made.socket : adopt(worker, &made);
 }
 
-void kernel_connection_close(struct pillion_worker *worker, struct kernel_connection *c)
+static void finish(struct kernel_connection *c, bool with_reset)
 {
-    if (c->error)
-        c->settings.linger = 0;
-    socket_before_close(c->socket, &c->settings);
+    struct pillion_worker *worker = c->worker;
     /* A forked child may share the socket, which would keep it in the set. */
     epoll_ctl(worker->kernel_events, EPOLL_CTL_DEL, c->socket, NULL);
-    close(c->socket);
-    take_back(worker, &c->peeked);
-    take_back(worker, &c->reserved);
+    if (with_reset) {
+        socket_reset(c->socket);
+    } else {
+        socket_before_close(c->socket, &c->settings);
+        close(c->socket);
+    }
+    kernel_connection_drop_buffers(c);
+    link_remove(&c->link);
     pool_free(&worker->kernel_connection_pool, c);
     worker->kernel_connection_count--;
 }
 
-static int read_socket_option(const struct kernel_connection *c, int name)
+/* Linux delivers what it has taken by itself, but pillion_stop waits for that too. */
+static bool has_more_to_deliver(const struct kernel_connection *c)
 {
-    int value = 0;
-    socklen_t size = sizeof(value);
-    return getsockopt(c->socket, SOL_SOCKET, name, &value, &size) < 0 ? -errno : value;
+    return staged_size(&c->unsent) > 0 ||
+           (c->worker->is_stopping && !c->connecting && kernel_connection_unacknowledged(c) > 0);
 }
 
-static int unacknowledged(const struct kernel_connection *c)
+/* RFC 9293 §3.6.1 (SHLD-3): the peer must learn that data was lost. */
+static void review_closed(struct kernel_connection *c)
 {
-    int count = 0;
-    return ioctl(c->socket, SIOCOUTQ, &count) < 0 ? -errno : count;
+    if (c->error || kernel_connection_unread(c) > 0)
+        finish(c, true);
+    else if (!has_more_to_deliver(c))
+        finish(c, false);
 }
 
-static int unread(const struct kernel_connection *c)
+void kernel_connection_close(struct kernel_connection *c)
 {
-    int count = 0;
-    return ioctl(c->socket, SIOCINQ, &count) < 0 ? -errno : count;
-}
-
-uint32_t kernel_connection_events(struct kernel_connection *c)
-{
-    struct pollfd state = {.fd = c->socket, .events = POLLIN | POLLOUT};
-    poll(&state, 1, 0);
-    if (state.revents & POLLERR && !c->error)
-        c->error = read_socket_option(c, SO_ERROR);
-    /* Linux's count includes the FIN. */
-    uint32_t delivered = c->write_closed && unacknowledged(c) == 0 ? PILLION_DELIVERED : 0;
-    if (c->error)
-        return PILLION_READABLE | PILLION_WRITABLE | PILLION_ERROR | delivered;
-    return (state.revents & POLLIN ? PILLION_READABLE : 0) |
-           (state.revents & POLLOUT ? PILLION_WRITABLE : 0) | delivered;
-}
-
-static ssize_t outcome(struct kernel_connection *c, ssize_t result)
-{
-    if (result > 0)
-        return result;
-    if (result < 0 && errno != EAGAIN && !c->error)
-        c->error = errno;
-    if (c->error)
-        return -c->error;
-    return result < 0 ? -EAGAIN : 0;
-}
-
-ssize_t kernel_connection_receive(struct pillion_worker *worker, struct kernel_connection *c,
-                                  void *data, size_t size)
-{
-    take_back(worker, &c->peeked);
-    return outcome(c, recv(c->socket, data, size, 0));
-}
-
-ssize_t kernel_connection_peek(struct pillion_worker *worker, struct kernel_connection *c,
-                               const void **data)
-{
-    if (!c->peeked)
-        c->peeked = pool_allocate(&worker->kernel_buffer_pool);
-    if (!c->peeked)
-        return -ENOMEM;
-    ssize_t size = outcome(c, recv(c->socket, c->peeked, BUFFER_SIZE, MSG_PEEK));
-    if (size > 0) {
-        c->peeked_size = (uint32_t)size;
-        *data = c->peeked;
-    } else {
-        take_back(worker, &c->peeked);
+    if (c->reserved)
+        kernel_connection_commit(c, 0);
+    bool with_reset = c->error || c->settings.linger == 0 || staged_size(&c->received) > 0;
+    if (with_reset || !has_more_to_deliver(c)) {
+        finish(c, with_reset);
+        return;
     }
-    return size;
+    c->handle = -1;
+    if (c->settings.linger == TCP_NO_LINGER && !c->worker->is_stopping)
+        c->settings.linger = CLOSED_PATIENCE_SECONDS;
+    socket_before_close(c->socket, &c->settings);
+    list_append(&c->worker->closed_kernel_connections, &c->link);
+    kernel_connection_shutdown(c);
+    review_closed(c);
 }
 
-int kernel_connection_consume(struct pillion_worker *worker, struct kernel_connection *c,
-                              size_t size)
+void kernel_socket_notice(struct pillion_worker *worker, const struct epoll_event *event)
 {
-    int queued = (int)c->peeked_size;
-    if (!c->peeked || size > c->peeked_size)
-        queued = unread(c);
-    if (queued < 0 || size > (size_t)queued)
-        return -EINVAL;
-    take_back(worker, &c->peeked);
-    if (size > 0)
-        recv(c->socket, NULL, size, MSG_TRUNC);
-    return 0;
-}
-
-static int send_refusal(const struct kernel_connection *c)
-{
-    if (c->error || c->write_closed)
-        return c->error ? -c->error : -EPIPE;
-    return c->reserved ? -EBUSY : 0;
-}
-
-ssize_t kernel_connection_send(struct kernel_connection *c, const void *data, size_t size)
-{
-    int refusal = send_refusal(c);
-    return refusal ? refusal : outcome(c, send(c->socket, data, size, MSG_NOSIGNAL));
-}
-
-/* A commit cannot be partial. A writable socket has a third of its buffer free: lend a quarter. */
-ssize_t kernel_connection_reserve(struct pillion_worker *worker, struct kernel_connection *c,
-                                  void **data, size_t size)
-{
-    bool writable = kernel_connection_events(c) & PILLION_WRITABLE;
-    int refusal = size == 0 ? -EINVAL : send_refusal(c);
-    if (refusal || !writable)
-        return refusal ? refusal : -EAGAIN;
-    c->reserved = pool_allocate(&worker->kernel_buffer_pool);
-    if (!c->reserved)
-        return -ENOMEM;
-    uint32_t quarter = (uint32_t)read_socket_option(c, SO_SNDBUF) / 4;
-    c->reserved_size = (uint32_t)min_u64(size, min_u32(quarter, BUFFER_SIZE));
-    *data = c->reserved;
-    return c->reserved_size;
-}
-
-int kernel_connection_commit(struct pillion_worker *worker, struct kernel_connection *c,
-                             size_t size)
-{
-    if (!c->reserved || size > c->reserved_size)
-        return -EINVAL;
-    ssize_t sent = size > 0 ? outcome(c, send(c->socket, c->reserved, size, MSG_NOSIGNAL)) : 0;
-    take_back(worker, &c->reserved);
-    /* The kernel has run out of socket memory, and the stream now has a gap. */
-    if (sent != (ssize_t)size && !c->error)
-        c->error = ENOBUFS;
-    return -c->error;
-}
-
-int kernel_connection_shutdown(struct kernel_connection *c)
-{
-    int refusal = send_refusal(c);
-    if (refusal)
-        return c->write_closed && !c->error ? 0 : refusal;
-    /* It fails on a connection that has ended, whose error has yet to be read. */
-    if (shutdown(c->socket, SHUT_WR) < 0) {
-        int error = errno;
-        kernel_connection_events(c);
-        return c->error ? -c->error : -error;
+    if (event->data.u64 < MAX_LISTENERS) {
+        listener_notice(worker, (int)event->data.u64, event->events);
+        return;
     }
-    c->write_closed = true;
-    return 0;
+    struct kernel_connection *c = event->data.ptr;
+    kernel_connection_learn(c, event->events);
+    if (c->handle >= 0)
+        handles_enqueue(&worker->handles, (uint32_t)c->handle);
+    else
+        review_closed(c);
+}
+
+bool kernel_connections_are_delivering(const struct pillion_worker *worker)
+{
+    return !list_is_empty(&worker->closed_kernel_connections);
+}
+
+void kernel_connections_give_up(struct pillion_worker *worker)
+{
+    struct link *link;
+    while ((link = list_pop(&worker->closed_kernel_connections))) {
+        struct kernel_connection *c = container_of(link, struct kernel_connection, link);
+        /* With only the FIN left, the peer has everything, and a reset could make it drop that. */
+        finish(c, kernel_connection_unacknowledged(c) > 1);
+    }
 }
 
 /* SO_ERROR gives either kind of error, once. A fatal one leaves the socket closed. */
@@ -247,7 +176,7 @@ static int soft_error(struct kernel_connection *c)
 {
     struct tcp_info info = {0};
     socklen_t size = sizeof(info);
-    int error = read_socket_option(c, SO_ERROR);
+    int error = socket_read_option(c->socket, SO_ERROR);
     if (error <= 0 || getsockopt(c->socket, IPPROTO_TCP, TCP_INFO, &info, &size) < 0 ||
         info.tcpi_state != TCP_CLOSE)
         return error;
@@ -259,19 +188,19 @@ int kernel_connection_state(struct kernel_connection *c, enum pillion_option opt
 {
     switch (option) {
     case PILLION_OPTION_ERROR:
-        kernel_connection_events(c);
+        kernel_connection_refresh(c);
         return c->error;
     case PILLION_OPTION_SOFT_ERROR:
         return soft_error(c);
     case PILLION_OPTION_UNACKNOWLEDGED:
-        return unacknowledged(c);
+        return kernel_connection_unacknowledged(c);
     case PILLION_OPTION_UNREAD:
-        return unread(c);
+        return kernel_connection_unread(c);
     /* Linux doubles both sizes, for its own bookkeeping. */
     case PILLION_OPTION_RECEIVE_BUFFER:
-        return read_socket_option(c, SO_RCVBUF) / 2;
+        return socket_read_option(c->socket, SO_RCVBUF) / 2;
     case PILLION_OPTION_SEND_BUFFER:
-        return read_socket_option(c, SO_SNDBUF) / 2;
+        return socket_read_option(c->socket, SO_SNDBUF) / 2;
     default:
         return -ENOPROTOOPT;
     }
@@ -284,13 +213,20 @@ struct tcp_settings kernel_connection_settings(const struct kernel_connection *c
 
 int kernel_connection_configure(struct kernel_connection *c, const struct tcp_settings *settings)
 {
-    int error = socket_configure(c->socket, ip_is_v4(&c->flow.local), &c->settings, settings);
+    int error = socket_configure(c->socket, ip_is_v4(&c->remote.address), &c->settings, settings);
     if (!error)
         c->settings = *settings;
     return error;
 }
 
+/* Most programs never ask for the local end, so it is not read beforehand. */
 struct flow kernel_connection_flow(const struct kernel_connection *c)
 {
-    return c->flow;
+    struct sockaddr_storage own = {0};
+    socklen_t length = sizeof(own);
+    struct endpoint local = {0};
+
+    getsockname(c->socket, (struct sockaddr *)&own, &length);
+    endpoint_from_sockaddr(&local, (struct sockaddr *)&own, length);
+    return (struct flow){local.address, c->remote.address, local.port, c->remote.port};
 }

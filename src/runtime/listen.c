@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: MIT */
-/* Listeners: a reserved port, its steering, and an accept queue on every worker. */
+/* Listeners: a worker's accept queue, and its share of the clients that Linux accepts. */
 #include "runtime/kernel_connection.h"
 #include "runtime/worker.h"
 
@@ -8,7 +8,9 @@
 #include <sys/epoll.h>
 
 enum {
-    DEFAULT_BACKLOG = 4096
+    DEFAULT_BACKLOG = 4096,
+    /* Then the caller gets on with its other work. */
+    REFUSALS_AT_ONCE = 64,
 };
 
 static void explain_failure(const struct pillion *stack, const struct endpoint *endpoint, int error)
@@ -30,8 +32,9 @@ static void explain_failure(const struct pillion *stack, const struct endpoint *
                   port);
     else if (error == -EADDRNOTAVAIL)
         stack_log(stack, PILLION_LOG_ERROR,
-                  "%s is not an address of %s: choose one that `ip address` shows, or a wildcard",
-                  text, stack->device.name);
+                  "%s is not an address of this host: choose one that `ip address` shows, or a "
+                  "wildcard",
+                  text);
     else if (error == -ENOSPC)
         stack_log(stack, PILLION_LOG_ERROR, "there are already %d listeners: close one",
                   MAX_LISTENERS);
@@ -40,125 +43,99 @@ static void explain_failure(const struct pillion *stack, const struct endpoint *
                   strerror(-error));
 }
 
-/* Returns the listener's number. Needs the stack's lock. */
-static int reserve(struct pillion *stack, struct endpoint *endpoint)
+static int socket_of(const struct pillion_worker *worker, int number)
 {
-    if (!ip_is_any(&endpoint->address) && !address_list_has(&stack->addresses, &endpoint->address))
-        return -EADDRNOTAVAIL;
-    int number = 0;
-    while (number < MAX_LISTENERS && stack->listeners[number].users > 0)
-        number++;
-    if (number == MAX_LISTENERS)
-        return -ENOSPC;
-
-    int socket = port_reserve(endpoint, stack->device.index, true);
-    if (socket < 0)
-        return socket;
-    stack->listeners[number] = (struct listening_port){*endpoint, socket, 1, 1};
-    return number;
-}
-
-/* A newer listener may have the same port while this one drains, and must keep its steering. */
-static void unsteer(struct pillion *stack, const struct endpoint *ended)
-{
-    for (int i = 0; i < MAX_LISTENERS; i++) {
-        const struct listening_port *other = &stack->listeners[i];
-        if (other->users > 0 && other->endpoint.port == ended->port &&
-            ip_equal(&other->endpoint.address, &ended->address))
-            return;
-    }
-    pipeline_unsteer(stack->pipeline, &ended->address, ended->port);
-    for (int i = 0; i < MAX_LISTENERS; i++) {
-        const struct listening_port *other = &stack->listeners[i];
-        if (other->users > 0 && other->endpoint.port == ended->port)
-            pipeline_steer(stack->pipeline, &other->endpoint.address, ended->port);
-    }
-}
-
-static void stop_listening(struct pillion *stack, int number)
-{
-    struct listening_port *port = &stack->listeners[number];
-    lock_take(&stack->lock);
-    /* This ends the listening and keeps the binding. */
-    if (--port->listening == 0)
-        shutdown(port->socket, SHUT_RD);
-    lock_release(&stack->lock);
-}
-
-static void stop_using(struct pillion *stack, int number)
-{
-    struct listening_port *port = &stack->listeners[number];
-    lock_take(&stack->lock);
-    if (--port->users == 0) {
-        unsteer(stack, &port->endpoint);
-        close(port->socket);
-    }
-    lock_release(&stack->lock);
+    return listening_port_socket(&worker->stack->listeners[number], worker->index);
 }
 
 static int add_to_worker(struct pillion_worker *worker, int number, unsigned backlog)
 {
-    struct pillion *stack = worker->stack;
-    struct listening_port *port = &stack->listeners[number];
-    struct tcp_listener *listener =
-        tcp_listen(worker->tcp, &port->endpoint.address, port->endpoint.port, backlog, number);
-    if (!listener)
-        return -ENOMEM;
-    handles_start(&worker->handles, number, HANDLE_LISTENER)->listener = listener;
+    const struct endpoint *endpoint = &worker->stack->listeners[number].endpoint;
+    const struct handle *handle = &worker->handles.table[number];
+    if (handle->kind == HANDLE_LISTENER)
+        return -EADDRINUSE;
+    struct epoll_event arrivals = {EPOLLIN | EPOLLET, {.u64 = (uint64_t)number}};
+    if (epoll_ctl(worker->kernel_events, EPOLL_CTL_ADD, socket_of(worker, number), &arrivals) < 0)
+        return -errno;
 
-    lock_take(&stack->lock);
-    port->listening++;
-    port->users++;
-    lock_release(&stack->lock);
-    struct epoll_event arrivals = {EPOLLIN | EPOLLET, {.u32 = number}};
-    return epoll_ctl(worker->kernel_events, EPOLL_CTL_ADD, port->socket, &arrivals) < 0 ? -errno
-                                                                                        : 0;
+    bool was_draining = handle->kind == HANDLE_DRAINING_LISTENER;
+    struct tcp_listener *listener =
+        was_draining ? tcp_listen_again(worker->tcp, handle->listener, backlog)
+                     : tcp_listen(worker->tcp, &endpoint->address, endpoint->port, backlog, number);
+    if (!listener) {
+        epoll_ctl(worker->kernel_events, EPOLL_CTL_DEL, socket_of(worker, number), NULL);
+        return -ENOMEM;
+    }
+    handles_start(&worker->handles, number, HANDLE_LISTENER)->listener = listener;
+    listening_port_join(worker->stack, number, was_draining);
+    return 0;
 }
 
-/* Steering comes first: it would cut off a connection that Linux had accepted on the device. */
-static int open_port(struct pillion *stack, int number, unsigned backlog)
+/* Every worker has its queue before the first client is let in. */
+static int add_to_workers(struct pillion_worker *const *workers, unsigned count, int number,
+                          unsigned backlog)
 {
-    const struct listening_port *port = &stack->listeners[number];
+    unsigned added = 0;
     int error = 0;
 
-    for (unsigned i = 0; i < stack->worker_count && !error; i++) {
-        worker_enter(stack->workers[i]);
-        error = add_to_worker(stack->workers[i], number, backlog);
-        worker_leave(stack->workers[i]);
+    while (added < count && !error) {
+        worker_enter(workers[added]);
+        error = add_to_worker(workers[added], number, backlog);
+        worker_leave(workers[added]);
+        added += !error;
     }
-    lock_take(&stack->lock);
-    if (!error)
-        error = pipeline_steer(stack->pipeline, &port->endpoint.address, port->endpoint.port);
-    lock_release(&stack->lock);
-    if (!error && listen(port->socket, (int)min_u32(backlog, INT32_MAX)) < 0)
-        error = -errno;
+    for (unsigned i = 0; i < count && !error; i++)
+        error = listening_port_open(workers[i]->stack, number, workers[i]->index, backlog);
+    for (unsigned i = 0; i < added && error; i++)
+        pillion_close(workers[i], number);
+    return error;
+}
 
-    for (unsigned i = 0; i < stack->worker_count && error; i++)
-        pillion_close(stack->workers[i], number);
-    /* The share that `reserve` took for this function. */
-    stop_listening(stack, number);
-    stop_using(stack, number);
+static int listen_with(struct pillion_worker *const *workers, unsigned count,
+                       const struct sockaddr *address, socklen_t length, unsigned backlog)
+{
+    struct pillion *stack = workers[0]->stack;
+    struct endpoint endpoint;
+    int error = endpoint_from_sockaddr(&endpoint, address, length);
+    if (error) {
+        stack_log(stack, PILLION_LOG_ERROR,
+                  "cannot listen: give a whole sockaddr_in or sockaddr_in6");
+        return error;
+    }
+    int number =
+        listening_port_claim(stack, &endpoint, sockaddr_scope(address, stack->device.index));
+    error = number;
+    if (number >= 0) {
+        error = add_to_workers(workers, count, number, backlog ? backlog : DEFAULT_BACKLOG);
+        listening_port_release(stack, number);
+    }
+    if (error)
+        explain_failure(stack, &endpoint, error);
     return error ? error : number;
 }
 
 PUBLIC int pillion_listen(struct pillion *stack, const struct sockaddr *address, socklen_t length,
                           unsigned backlog)
 {
-    struct endpoint endpoint;
-    int result = endpoint_from_sockaddr(&endpoint, address, length);
-    if (result < 0) {
-        stack_log(stack, PILLION_LOG_ERROR,
-                  "cannot listen: give a whole sockaddr_in or sockaddr_in6");
-        return result;
-    }
-    lock_take(&stack->lock);
-    result = reserve(stack, &endpoint);
-    lock_release(&stack->lock);
-    if (result >= 0)
-        result = open_port(stack, result, backlog ? backlog : DEFAULT_BACKLOG);
-    if (result < 0)
-        explain_failure(stack, &endpoint, result);
-    return result;
+    return listen_with(stack->workers, stack->worker_count, address, length, backlog);
+}
+
+PUBLIC int pillion_listen_on(struct pillion_worker *worker, const struct sockaddr *address,
+                             socklen_t length, unsigned backlog)
+{
+    return listen_with(&worker, 1, address, length, backlog);
+}
+
+void listener_notice(struct pillion_worker *worker, int number, uint32_t epoll_events)
+{
+    const struct pillion *stack = worker->stack;
+    struct handle *handle = &worker->handles.table[number];
+    handle->kernel_may_accept = epoll_events & EPOLLIN;
+    /* From a socket that they share, another worker may take the client. */
+    handle->kernel_will_accept =
+        handle->kernel_may_accept &&
+        (stack->worker_count == 1 || stack->listeners[number].worker_sockets);
+    handles_enqueue(&worker->handles, (uint32_t)number);
 }
 
 uint32_t listener_events(struct pillion_worker *worker, int number)
@@ -166,11 +143,26 @@ uint32_t listener_events(struct pillion_worker *worker, int number)
     struct handle *handle = &worker->handles.table[number];
     if (tcp_can_accept(handle->listener))
         return PILLION_READABLE;
-    if (unlikely(handle->kernel_may_accept)) {
-        struct pollfd state = {.fd = worker->stack->listeners[number].socket, .events = POLLIN};
+    if (unlikely(handle->kernel_may_accept) && !handle->kernel_will_accept) {
+        struct pollfd state = {.fd = socket_of(worker, number), .events = POLLIN};
         handle->kernel_may_accept = poll(&state, 1, 0) == 1 && state.revents & POLLIN;
     }
     return handle->kernel_may_accept ? PILLION_READABLE : 0;
+}
+
+static int accept_from_kernel(struct pillion_worker *worker, int number)
+{
+    struct handle *handle = &worker->handles.table[number];
+    handle->kernel_will_accept = false;
+    for (unsigned i = 0; i < REFUSALS_AT_ONCE; i++) {
+        int result = kernel_connection_accept(worker, socket_of(worker, number),
+                                              tcp_listener_settings(handle->listener));
+        handle->kernel_may_accept = result != -EAGAIN;
+        if (result != -ECONNABORTED)
+            return result;
+    }
+    handles_enqueue(&worker->handles, (uint32_t)number);
+    return -EAGAIN;
 }
 
 static int accept_connection(struct pillion_worker *worker, int number)
@@ -183,14 +175,9 @@ static int accept_connection(struct pillion_worker *worker, int number)
         return -EMFILE;
 
     /* The kernel's clients go first, or a busy interface would starve them. */
-    int result = -EAGAIN;
-    if (unlikely(handle->kernel_may_accept)) {
-        result = kernel_connection_accept(worker, worker->stack->listeners[number].socket,
-                                          tcp_listener_settings(handle->listener));
-        if (result >= 0)
-            return result;
-        handle->kernel_may_accept = result != -EAGAIN;
-    }
+    int result = unlikely(handle->kernel_may_accept) ? accept_from_kernel(worker, number) : -EAGAIN;
+    if (unlikely(result >= 0))
+        return result;
     struct tcp_connection *connection = tcp_accept(handle->listener, (uint32_t)accepted);
     if (!connection)
         return result;
@@ -209,9 +196,9 @@ PUBLIC int pillion_accept(struct pillion_worker *worker, int listener)
 void listener_close(struct pillion_worker *worker, int number)
 {
     struct tcp_listener *listener = worker->handles.table[number].listener;
-    epoll_ctl(worker->kernel_events, EPOLL_CTL_DEL, worker->stack->listeners[number].socket, NULL);
+    epoll_ctl(worker->kernel_events, EPOLL_CTL_DEL, socket_of(worker, number), NULL);
     tcp_stop_listening(worker->tcp, listener);
-    stop_listening(worker->stack, number);
+    listening_port_leave(worker->stack, number, worker->index);
     handles_start(&worker->handles, number, HANDLE_DRAINING_LISTENER)->listener = listener;
     listener_release_if_drained(worker, number);
 }
@@ -221,5 +208,5 @@ void listener_release_if_drained(struct pillion_worker *worker, int number)
     if (!tcp_release_listener(worker->tcp, worker->handles.table[number].listener))
         return;
     handles_start(&worker->handles, number, HANDLE_FREE);
-    stop_using(worker->stack, number);
+    listening_port_release(worker->stack, number);
 }

@@ -136,7 +136,8 @@ static int set_option(struct pillion_worker *worker, int handle, const struct ha
     } else if (entry->kind == HANDLE_LISTENER) {
         *tcp_listener_settings(entry->listener) = settings;
         if (option == PILLION_OPTION_MAX_SEGMENT)
-            error = socket_cap_segments(worker->stack->listeners[handle].socket, value);
+            error = socket_cap_segments(
+                listening_port_socket(&worker->stack->listeners[handle], worker->index), value);
     } else if (entry->kind == HANDLE_CONNECTION) {
         tcp_configure(worker->tcp, entry->connection, &settings);
     } else {

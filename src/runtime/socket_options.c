@@ -1,6 +1,7 @@
 /* SPDX-License-Identifier: MIT */
 #include "runtime/socket_options.h"
 
+#include "host/port.h"
 #include "wire/bytes.h"
 
 #include <errno.h>
@@ -8,6 +9,7 @@
 #include <netinet/tcp.h>
 #include <string.h>
 #include <sys/socket.h>
+#include <unistd.h>
 
 enum {
     /* The range of TCP_MAXSEG. */
@@ -75,15 +77,77 @@ int socket_cap_segments(int socket, int max_segment)
     return set_integer(socket, IPPROTO_TCP, TCP_MAXSEG, max_segment ? (int)cap : 0);
 }
 
+int socket_read_option(int socket, int name)
+{
+    int value = 0;
+    socklen_t size = sizeof(value);
+    return getsockopt(socket, SOL_SOCKET, name, &value, &size) < 0 ? -errno : value;
+}
+
+int socket_prepare_listener(int socket)
+{
+    return set_integer(socket, IPPROTO_TCP, TCP_NODELAY, tcp_default_settings().no_delay);
+}
+
+int socket_share_clients(int socket)
+{
+    return set_integer(socket, SOL_SOCKET, SO_REUSEPORT, 1);
+}
+
+/* Either option lets the port serve other destinations too. */
+static int bind_local_end(int socket, const struct flow *flow, int scope)
+{
+    struct endpoint local = {flow->local, flow->local_port};
+    struct sockaddr_storage address;
+
+    if (ip_is_any(&local.address))
+        local.address =
+            ip_is_v4(&flow->remote) ? ip_from_v4(&(uint32_t){0}) : (struct ip_address){0};
+    if (local.port)
+        set_integer(socket, SOL_SOCKET, SO_REUSEADDR, 1);
+    else
+        set_integer(socket, IPPROTO_IP, IP_BIND_ADDRESS_NO_PORT, 1);
+    socklen_t length = endpoint_to_sockaddr(&local, scope, &address);
+    return bind(socket, (struct sockaddr *)&address, length) < 0 ? -errno : 0;
+}
+
+int socket_connect(const struct flow *flow, int scope, const struct tcp_settings *settings)
+{
+    struct sockaddr_storage remote;
+    socklen_t length =
+        endpoint_to_sockaddr(&(struct endpoint){flow->remote, flow->remote_port}, scope, &remote);
+    int made = socket(remote.ss_family, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
+    if (made < 0)
+        return -errno;
+
+    /* As for an accepted socket, an option that this kernel refuses does not end it. */
+    struct tcp_settings of_linux = tcp_default_settings();
+    of_linux.no_delay = false;
+    socket_configure(made, ip_is_v4(&flow->remote), &of_linux, settings);
+    if (settings->max_segment)
+        socket_cap_segments(made, settings->max_segment);
+
+    bool is_named = flow->local_port || !ip_is_any(&flow->local);
+    int error = is_named ? bind_local_end(made, flow, scope) : 0;
+    if (!error && connect(made, (struct sockaddr *)&remote, length) < 0 && errno != EINPROGRESS)
+        error = errno == EADDRNOTAVAIL && flow->local_port ? -EADDRINUSE : -errno;
+    if (error)
+        close(made);
+    return error ? error : made;
+}
+
 /* With a time, SO_LINGER would make close block. A user time-out is the nearest that does not. */
 void socket_before_close(int socket, const struct tcp_settings *settings)
 {
-    struct linger at_once = {.l_onoff = 1};
     uint32_t linger_ms = settings->linger * 1000U;
-
-    if (settings->linger == 0)
-        setsockopt(socket, SOL_SOCKET, SO_LINGER, &at_once, sizeof(at_once));
-    else if (settings->linger != TCP_NO_LINGER &&
-             (settings->user_timeout_ms == 0 || linger_ms < settings->user_timeout_ms))
+    if (settings->linger != TCP_NO_LINGER &&
+        (settings->user_timeout_ms == 0 || linger_ms < settings->user_timeout_ms))
         set_integer(socket, IPPROTO_TCP, TCP_USER_TIMEOUT, (int)linger_ms);
+}
+
+void socket_reset(int socket)
+{
+    struct linger at_once = {.l_onoff = 1};
+    setsockopt(socket, SOL_SOCKET, SO_LINGER, &at_once, sizeof(at_once));
+    close(socket);
 }

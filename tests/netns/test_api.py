@@ -19,7 +19,8 @@ def run_group(group, build, testbed, xdp_mode):
     [
         "streams",
         "events",
-        pytest.param("outgoing", marks=pytest.mark.slow),
+        # Two attempts are refused over loopback.
+        pytest.param("outgoing", marks=[pytest.mark.kernel_tcp(connections=2), pytest.mark.slow]),
         # Here and below, both ends of each connection over loopback count.
         pytest.param("kernel-streams", marks=pytest.mark.kernel_tcp(connections=34)),
         # Linux sees segments for ports that are not ours, and one refused attempt over loopback.

@@ -20,8 +20,8 @@ static void failures_name_their_cause(void **state)
     (void)state;
     assert_int_equal(listen_on(rig.own_v4, PORT), -EADDRINUSE);
     assert_non_null(strstr(rig.last_error, "port 7000 is in use"));
-    assert_int_equal(listen_on("127.0.0.1", 7001), -EADDRNOTAVAIL);
-    assert_non_null(strstr(rig.last_error, "127.0.0.1 is not an address of"));
+    assert_int_equal(listen_on("198.19.0.9", 7001), -EADDRNOTAVAIL);
+    assert_non_null(strstr(rig.last_error, "198.19.0.9 is not an address of this host"));
 
     for (int count = 1; count < 256; count++)
         assert_true(listen_on("::", 0) >= 0);

@@ -3,7 +3,6 @@
 #include "rig.h"
 
 #include <stdio.h>
-#include <sys/resource.h>
 
 static void data_may_be_queued_before_the_handshake(void **state)
 {
@@ -39,8 +38,8 @@ static void each_failure_has_its_errno(void **state)
     assert_int_equal(outcome_of(rig.peer_v6, 8001), ECONNREFUSED);
     assert_int_equal(outcome_of(rig.peer_v4, 0), EINVAL);
     assert_int_equal(outcome_of("198.19.200.1", 80), ENETUNREACH);
-    assert_int_equal(outcome_of("127.0.0.1", 80), ENETUNREACH);
-    assert_int_equal(outcome_of(rig.own_v4, 80), ENETUNREACH);
+    assert_int_equal(outcome_of("127.0.0.1", 80), ECONNREFUSED);
+    assert_int_equal(outcome_of(rig.own_v4, 80), ECONNREFUSED);
     /* On the link, but nobody answers the kernel's ARP requests. */
     assert_int_equal(outcome_of("198.18.0.77", 80), EHOSTUNREACH);
     assert_true(counter("frames_held_for_neighbour") > 0);
@@ -102,12 +101,11 @@ static void the_connection_limit_counts_both_directions(void **state)
                      PILLION_WRITABLE);
 }
 
-static uint16_t port_of_a_refused_attempt(void)
+static uint16_t port_of_an_attempt(void)
 {
     struct address local;
     int handle = connect_to(rig.worker, rig.peer_v4, 8001);
     assert_int_equal(pillion_addresses(rig.worker, handle, &local.storage, NULL), 0);
-    await(rig.worker, handle, PILLION_ERROR);
     pillion_close(rig.worker, handle);
     return ntohs(local.v4.sin_port);
 }
@@ -116,15 +114,12 @@ static void local_ports_are_reserved_and_used_in_turn(void **state)
 {
     (void)state;
     static int uses[65536];
-    struct rlimit descriptors;
-    getrlimit(RLIMIT_NOFILE, &descriptors);
-    rlim_t fresh = descriptors.rlim_cur < 4096 ? descriptors.rlim_cur / 4 : 1024;
-
+    socket_deafen(peer_listen(rig.peer_v4, 8001), true);
     for (int round = 1; round <= 2; round++)
-        for (rlim_t i = 0; i < fresh; i++)
-            assert_int_equal(++uses[port_of_a_refused_attempt()], round);
+        for (int i = 0; i < 1024; i++)
+            assert_int_equal(++uses[port_of_an_attempt()], round);
 
-    struct address taken = address_of(rig.own_v4, port_of_a_refused_attempt());
+    struct address taken = address_of(rig.own_v4, port_of_an_attempt());
     int rival = socket(AF_INET, SOCK_STREAM, 0);
     assert_int_equal(bind(rival, &taken.any, taken.length), -1);
     assert_int_equal(errno, EADDRINUSE);
