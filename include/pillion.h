@@ -53,7 +53,7 @@ typedef void pillion_log_fn(void *context, enum pillion_log_level level, const c
 /* Zero is every field's default. Later versions only append fields. */
 struct pillion_options {
     size_t size;        /* sizeof(struct pillion_options) */
-    const char *device; /* the interface's name; required, except with PILLION_IO_KERNEL */
+    const char *device; /* the interface's name; required, but ignored by PILLION_IO_KERNEL */
     uint32_t workers;   /* 1 to 256; default 1 */
     uint32_t xdp_mode;  /* enum pillion_xdp_mode */
     uint64_t flags;     /* enum pillion_flag */
@@ -103,7 +103,7 @@ int pillion_pin(struct pillion_worker *worker);
 
 /*
  * Listens on every worker, and returns a handle that is the same on all of them. Each worker must
- * accept its share, and closes the handle for itself. The address is one of the interface's, or a
+ * accept its share, and closes the handle for itself. The address is one of the host's, or a
  * wildcard: 0.0.0.0 for IPv4, :: for both families. Port 0 picks a free port. The backlog is per
  * worker; 0 means 4096.
  */
@@ -125,9 +125,9 @@ int pillion_accept(struct pillion_worker *worker, int listener);
 
 /*
  * Starts a connection and returns its handle, which turns writable once it is established, or
- * reports PILLION_ERROR. Data may be sent at once: it is queued. -ENETUNREACH means that the
- * address is not routed through the interface, -EADDRNOTAVAIL that no local port is left, and
- * -ENOBUFS that the worker is at max_connections.
+ * reports PILLION_ERROR. Data may be sent at once: it is queued. Linux's own TCP carries it
+ * unless it is routed through the interface. -ENETUNREACH means that there is no route,
+ * -EADDRNOTAVAIL that no local port is left, and -ENOBUFS that the worker is at max_connections.
  */
 int pillion_connect(struct pillion_worker *worker, const struct sockaddr *address,
                     socklen_t length);

@@ -2,6 +2,7 @@
 #include "common/stack.h"
 
 #include <ctype.h>
+#include <errno.h>
 #include <stdatomic.h>
 #include <stdlib.h>
 #include <string.h>
@@ -36,6 +37,41 @@ bool flag_queues(const struct flag *flag, const char *value)
     }
     *(struct queue_range *)flag->target = (struct queue_range){first, last - first + 1};
     return true;
+}
+
+bool flag_io(const struct flag *flag, const char *value)
+{
+    bool kernel = strcmp(value, "kernel") == 0;
+    if (!kernel && strcmp(value, "xdp") != 0) {
+        log_line("--%s takes xdp or kernel, not '%s'", flag->name, value);
+        return false;
+    }
+    *(enum pillion_io *)flag->target = kernel ? PILLION_IO_KERNEL : PILLION_IO_XDP;
+    return true;
+}
+
+static const char *flag_that_needs_xdp(const struct stack_settings *settings)
+{
+    if (settings->xdp_mode != PILLION_XDP_AUTO)
+        return "xdp";
+    if (settings->queues.count > 0)
+        return "queues";
+    if (settings->zero_copy)
+        return "zero-copy";
+    return settings->drop_udp ? "drop-udp" : NULL;
+}
+
+bool stack_check_flags(const struct stack_settings *settings)
+{
+    if (settings->io == PILLION_IO_XDP) {
+        if (!settings->device)
+            log_line("--dev IF is required, unless there is --io kernel");
+        return settings->device;
+    }
+    const char *flag = flag_that_needs_xdp(settings);
+    if (flag)
+        log_line("--%s needs XDP; leave out either it or --io kernel", flag);
+    return !flag;
 }
 
 static void log_from_library(void *context, enum pillion_log_level level, const char *message)
@@ -74,6 +110,7 @@ struct pillion *stack_open(const struct stack_settings *settings)
         .worker_memory = settings->worker_mebibytes << 20,
         .max_connections = settings->max_connections,
         .log = log_from_library,
+        .io = settings->io,
         .first_queue = settings->queues.first,
         .queue_count = settings->queues.count,
     };
@@ -82,6 +119,8 @@ struct pillion *stack_open(const struct stack_settings *settings)
     int result = pillion_open(&options, &stack);
     if (result < 0) {
         stack_report_failure("start the stack", result);
+        if (settings->io == PILLION_IO_XDP && (result == -EPERM || result == -EACCES))
+            log_line("to run on Linux's own sockets instead, with no privilege, give --io kernel");
         return NULL;
     }
     return stack;

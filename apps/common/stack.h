@@ -24,18 +24,22 @@ struct stack_settings {
     uint64_t worker_mebibytes; /* 0 leaves it to the library */
     uint64_t max_connections;  /* likewise */
     struct queue_range queues;
+    enum pillion_io io;
     enum pillion_xdp_mode xdp_mode;
     bool zero_copy;
     bool drop_udp;
 };
 
+flag_parser flag_io;       /* enum pillion_io */
 flag_parser flag_queues;   /* struct queue_range */
 flag_parser flag_xdp_mode; /* enum pillion_xdp_mode */
 
 /* Rows for a program's table of flags. */
 // clang-format off
 #define STACK_FLAGS(settings)                                                                      \
-    {"dev", "IF", "the network interface", flag_text, &(settings)->device, .required = true},      \
+    {"dev", "IF", "the network interface", flag_text, .target = &(settings)->device},              \
+    {"io", "WAY", "xdp, or kernel: Linux's own sockets, with no --dev or privilege (xdp)",         \
+     flag_io, .target = &(settings)->io},                                                          \
     {"cores", "N", "workers, each pinned to a CPU (1)", flag_integer, &(settings)->cores,          \
      .minimum = 1, .maximum = STACK_CORE_LIMIT},                                                   \
     {"queues", "A[-B]", "take only these receive queues, counted from 0 (all)", flag_queues,       \
@@ -51,6 +55,9 @@ flag_parser flag_xdp_mode; /* enum pillion_xdp_mode */
     {"counters", "FILE", "write counters as JSON on SIGUSR1 and at exit", flag_text,               \
      .target = &(settings)->counters_path}
 // clang-format on
+
+/* Whether those flags fit together. If not, the cause has been logged. */
+bool stack_check_flags(const struct stack_settings *settings);
 
 /* Returns NULL once the cause has been logged. */
 struct pillion *stack_open(const struct stack_settings *settings);

@@ -106,11 +106,14 @@ static bool serve(struct httpd *httpd)
     if (!create_servers(httpd) || !user_drop_privileges(httpd->stack, &settings->stack) ||
         !root_check(settings->root) || !crew_start(&httpd->crew, httpd->stack, work, httpd))
         return false;
-    log_line("traffic steered to port %u does not pass netfilter: the rules of nftables and "
-             "iptables do not apply to it",
-             (unsigned)settings->port);
-    log_line("listening on %s, port %u, serving %s", settings->stack.device,
-             (unsigned)settings->port, settings->root);
+    bool steers = settings->stack.io == PILLION_IO_XDP;
+    if (steers)
+        log_line("traffic steered to port %u does not pass netfilter: the rules of nftables and "
+                 "iptables do not apply to it",
+                 (unsigned)settings->port);
+    log_line("listening on %s, port %u, serving %s",
+             steers ? settings->stack.device : "every interface", (unsigned)settings->port,
+             settings->root);
     supervise(httpd);
     return !settings->stack.counters_path || report_counters(httpd);
 }

@@ -63,4 +63,6 @@ void settings_parse(struct settings *settings, int argc, char **argv)
         .flag_count = sizeof(flags) / sizeof(flags[0]),
     };
     command_parse(&command, argc, argv);
+    if (!stack_check_flags(&settings->stack))
+        command_exit_usage(command.name);
 }

@@ -91,27 +91,25 @@ static void supervise(struct load *load)
         fputs("\033[K", stderr);
 }
 
-static void explain_unreachable(const struct load *load, const struct clients *clients)
+static void explain_unreachable(const struct clients *clients)
 {
     char name[NI_MAXHOST + NI_MAXSERV + 4];
-    const char *device = load->settings.stack.device;
     const char *cause = strerror(clients->unreachable);
     target_name_address(clients->address, name, sizeof(name));
     if (clients->unreachable == ECONNREFUSED)
         log_line("cannot connect to %s: %s; start the server, or check the URL's port", name,
                  cause);
     else if (clients->unreachable == ENETUNREACH)
-        log_line("cannot connect to %s: %s through %s; give --dev the interface that `ip route "
-                 "get` shows for it, on a host other than the server's",
-                 name, cause, device);
+        log_line("cannot connect to %s: %s; add a route, so that `ip route get` shows one for it",
+                 name, cause);
     else if (clients->unreachable == EADDRNOTAVAIL)
-        log_line("cannot connect to %s: %s; give %s an address of that family, or lower -c to "
-                 "what the local ports allow",
-                 name, cause, device);
+        log_line("cannot connect to %s: %s; give the interface an address of that family, or lower "
+                 "-c to what the local ports allow",
+                 name, cause);
     else
-        log_line("cannot connect to %s: %s; check that the host is up and reachable through %s, "
-                 "and that no firewall drops the port",
-                 name, cause, device);
+        log_line("cannot connect to %s: %s; check that the host is up and reachable, and that no "
+                 "firewall drops the port",
+                 name, cause);
 }
 
 /* Logs why the run counts as a failure, if it does. */
@@ -120,7 +118,7 @@ static bool judge_run(const struct load *load)
     for (unsigned i = 0; i < load->driver_count; i++) {
         const struct driver *driver = load->drivers[i];
         if (driver->outcome == DRIVER_UNREACHABLE)
-            explain_unreachable(load, &driver->clients);
+            explain_unreachable(&driver->clients);
         if (driver->outcome == DRIVER_GAVE_UP)
             log_line("gave up after %d s of failures without one response; check the server",
                      DRIVER_PATIENCE_SECONDS);

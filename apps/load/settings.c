@@ -109,6 +109,6 @@ void settings_parse(struct settings *settings, int argc, char **argv)
         .operand = &url,
     };
     command_parse(&command, argc, argv);
-    if (!read_url(settings, url) || !settle_load(settings))
+    if (!stack_check_flags(&settings->stack) || !read_url(settings, url) || !settle_load(settings))
         command_exit_usage(program);
 }

@@ -24,6 +24,9 @@ static void add_worker(struct pillion_worker *worker, uint64_t totals[NAME_COUNT
     copy.tcp = *tcp_counters(worker->tcp);
     copy.worker = worker->counters;
     copy.worker.current_memory_bytes = worker->arena->bytes_in_use;
+    copy.worker.current_kernel_connections = worker->kernel_connection_count;
+    copy.worker.current_port_leases = worker->leases.count;
+    copy.worker.current_held_frames = worker->held_count;
     copy.worker.route_queries = worker->paths.route_queries;
     lock_release(&worker->lock);
 
@@ -40,7 +43,7 @@ PUBLIC int pillion_counters(struct pillion *stack, struct pillion_counter *count
     for (unsigned i = 0; i < stack->worker_count && capacity > 0; i++)
         add_worker(stack->workers[i], totals);
 
-    int count = NAME_COUNT + (int)pipeline_counter_count();
+    int count = NAME_COUNT + (stack->pipeline ? (int)pipeline_counter_count() : 0);
     for (int i = 0; i < count && i < capacity; i++) {
         if (i < NAME_COUNT) {
             counters[i] = (struct pillion_counter){names[i], totals[i]};

@@ -4,24 +4,28 @@
 
 #include <stdint.h>
 
-#define WORKER_COUNTERS(X)       \
-    X(frames_received)           \
-    X(multi_buffer_frames)       \
-    X(segments_handed_over)      \
-    X(sleeps)                    \
-    X(standby_takeovers)         \
-    X(kernel_connections)        \
-    X(frames_held_for_neighbour) \
-    X(drop_other_host)           \
-    X(drop_hand_over_full)       \
+#define WORKER_COUNTERS(X)           \
+    X(frames_received)               \
+    X(multi_buffer_frames)           \
+    X(segments_handed_over)          \
+    X(sleeps)                        \
+    X(standby_takeovers)             \
+    X(kernel_connections)            \
+    X(kernel_connections_over_limit) \
+    X(frames_held_for_neighbour)     \
+    X(drop_other_host)               \
+    X(drop_hand_over_full)           \
     X(drop_unreachable)
 
 /* Read from elsewhere when the counters are asked for. */
-#define WORKER_READINGS(X)   \
-    X(route_queries)         \
-    X(drop_socket_no_buffer) \
-    X(drop_socket_ring_full) \
-    X(drop_not_sent)         \
+#define WORKER_READINGS(X)        \
+    X(route_queries)              \
+    X(drop_socket_no_buffer)      \
+    X(drop_socket_ring_full)      \
+    X(drop_not_sent)              \
+    X(current_kernel_connections) \
+    X(current_port_leases)        \
+    X(current_held_frames)        \
     X(current_memory_bytes)
 
 struct worker_counters {

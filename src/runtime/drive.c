@@ -28,13 +28,10 @@ static void take_kernel_events(struct pillion_worker *worker)
 
     worker->kernel_events_due = worker->now + KERNEL_EVENTS_INTERVAL_US;
     for (int i = 0; i < count; i++) {
-        uint32_t number = events[i].data.u32;
-        if (number == KERNEL_EVENT_NOTICES) {
+        if (events[i].data.u32 == KERNEL_EVENT_NOTICES)
             worker_follow_kernel(worker);
-        } else {
-            worker->handles.table[number].kernel_may_accept = number < MAX_LISTENERS;
-            handles_enqueue(&worker->handles, number);
-        }
+        else
+            kernel_socket_notice(worker, &events[i]);
     }
 }
 
@@ -56,6 +53,7 @@ static void do_chores(struct pillion_worker *worker)
 
     worker->chores_due = worker->now + CHORES_INTERVAL_US;
     limits_report(worker);
+    port_leases_sweep(worker);
     while ((slab = arena_take_dirty_slab(worker->arena, SPARE_SLABS)))
         madvise(slab, SLAB_SIZE, MADV_DONTNEED);
 
@@ -96,6 +94,8 @@ uint64_t worker_deadline(const struct pillion_worker *worker)
         deadline = min_u64(deadline, worker->now + worker->send_retry_delay);
     if (worker->arena->slabs_dirty > SPARE_SLABS)
         deadline = min_u64(deadline, worker->chores_due);
+    if (unlikely(worker->leases.count > 0))
+        deadline = min_u64(deadline, port_leases_deadline(worker));
     return deadline;
 }
 

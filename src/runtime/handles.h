@@ -29,6 +29,7 @@ struct handle {
     bool queued : 1; /* outlives a close, as `set` does: the queue just finds nothing to report */
     bool error_was_read : 1;
     bool kernel_may_accept : 1;
+    bool kernel_will_accept : 1;
 };
 
 _Static_assert(sizeof(struct handle) == 24, "a million connections pay for every byte");

@@ -64,7 +64,8 @@ static unsigned limits_reached(const struct tcp_counters *counted)
 void limits_report(struct pillion_worker *worker)
 {
     atomic_uint *reported = &worker->stack->reported_limits;
-    unsigned reached = limits_reached(tcp_counters(worker->tcp));
+    unsigned reached = limits_reached(tcp_counters(worker->tcp)) |
+                       (worker->counters.kernel_connections_over_limit > 0) << LIMIT_CONNECTIONS;
     if (likely(!reached) || !(reached & ~atomic_load_explicit(reported, memory_order_relaxed)))
         return;
     unsigned fresh = reached & ~atomic_fetch_or(reported, reached);

@@ -1,6 +1,8 @@
 /* SPDX-License-Identifier: MIT */
 /* Starts the stack on an interface, and stops it. */
 #include "io/xsk.h"
+#include "runtime/kernel_connection.h"
+#include "runtime/kernel_io.h"
 #include "runtime/privileges.h"
 #include "runtime/verbs.h"
 #include "runtime/worker.h"
@@ -8,7 +10,6 @@
 #include <errno.h>
 #include <stdlib.h>
 #include <sys/random.h>
-#include <sys/resource.h>
 
 enum {
     MIN_WORKER_MEMORY = 16 << 20,
@@ -36,7 +37,9 @@ static int copy_options(struct pillion_options *to, const struct pillion_options
 
 static const char *fault_in(const struct pillion_options *options)
 {
-    if (!options->device)
+    if (options->io > PILLION_IO_KERNEL)
+        return "unknown `io`: use one of those in this version's pillion.h";
+    if (!options->device && options->io == PILLION_IO_XDP)
         return "no interface was named: set `device`";
     if (options->workers > MAX_WORKERS)
         return "too many workers: use at most 256";
@@ -46,6 +49,8 @@ static const char *fault_in(const struct pillion_options *options)
         return "too many connections for a worker: allow at most 2147483647";
     if (options->xdp_mode > PILLION_XDP_GENERIC || options->flags & ~(uint64_t)KNOWN_FLAGS)
         return "unknown XDP mode or flag: use those in this version's pillion.h";
+    if (options->io == PILLION_IO_KERNEL)
+        return kernel_io_fault_in(options);
     if (options->xdp_mode == PILLION_XDP_GENERIC && options->flags & PILLION_REQUIRE_ZERO_COPY)
         return "generic XDP always copies: ask for native mode, or allow copy mode";
     return NULL;
@@ -133,11 +138,8 @@ static uint32_t choose_frame_size(const struct pillion *stack)
 
 static int plan_workers(struct pillion *stack, unsigned workers)
 {
-    struct rlimit descriptors = {0};
-    getrlimit(RLIMIT_NOFILE, &descriptors);
-    stack->descriptor_limit = descriptors.rlim_cur;
     stack->worker_count = workers;
-    stack->frame_size = choose_frame_size(stack);
+    stack->frame_size = stack->pipeline ? choose_frame_size(stack) : XSK_SMALL_FRAME;
     uint64_t port_order;
     if (getentropy(&port_order, sizeof(port_order)) < 0 ||
         sched_getaffinity(0, sizeof(stack->cpus), &stack->cpus) < 0) {
@@ -146,7 +148,7 @@ static int plan_workers(struct pillion *stack, unsigned workers)
                   strerror(-error));
         return error;
     }
-    ephemeral_ports_init(&stack->client_ports.range, port_order);
+    local_ports_init(&stack->local_ports, port_order);
     return 0;
 }
 
@@ -155,7 +157,7 @@ int stack_start_threads(struct pillion *stack)
     int error = 0;
     for (unsigned i = 0; i < stack->worker_count && !error; i++)
         error = standby_start(stack->workers[i]);
-    if (!error)
+    if (!error && stack->pipeline)
         verbs_start(stack);
     return error;
 }
@@ -188,16 +190,31 @@ void stack_stop_threads(struct pillion *stack)
 static void destroy(struct pillion *stack)
 {
     stack_stop_threads(stack);
-    for (unsigned i = 0; i < MAX_LISTENERS; i++)
-        if (stack->listeners[i].users > 0)
-            close(stack->listeners[i].socket);
+    listening_ports_close(stack);
     if (stack->pipeline)
         pipeline_close(stack->pipeline);
-    for (unsigned i = 0; i < stack->client_ports.count; i++)
-        close(stack->client_ports.sockets[i]);
+    local_ports_close(&stack->local_ports);
     for (unsigned i = 0; i < stack->worker_count && stack->workers[i]; i++)
         worker_destroy(stack->workers[i]);
     free(stack);
+}
+
+static int start_on_kernel_sockets(struct pillion *stack, const struct pillion_options *options)
+{
+    int error = plan_workers(stack, options->workers);
+    for (unsigned i = 0; i < options->workers && !error; i++)
+        error = worker_create(stack, i, options);
+    if (error)
+        return error;
+    error = stack_start_threads(stack);
+    if (error)
+        stack_log(stack, PILLION_LOG_ERROR,
+                  "cannot start: %s. Check the limits on memory, threads and descriptors",
+                  strerror(-error));
+    else
+        stack_log(stack, PILLION_LOG_INFO, "Linux's own sockets, no XDP, %u worker%s",
+                  stack->worker_count, stack->worker_count == 1 ? "" : "s");
+    return error;
 }
 
 static int start(struct pillion *stack, const struct pillion_options *options)
@@ -207,6 +224,8 @@ static int start(struct pillion *stack, const struct pillion_options *options)
         stack_log(stack, PILLION_LOG_ERROR, "%s", fault);
         return -EINVAL;
     }
+    if (options->io == PILLION_IO_KERNEL)
+        return start_on_kernel_sockets(stack, options);
     int error = find_device(stack, options->device);
     if (!error)
         error = attach(stack, options);
@@ -250,7 +269,7 @@ static bool is_delivering(struct pillion *stack)
     for (unsigned i = 0; i < stack->worker_count && !delivering; i++) {
         struct pillion_worker *worker = stack->workers[i];
         lock_take(&worker->lock);
-        delivering = tcp_is_delivering(worker->tcp);
+        delivering = tcp_is_delivering(worker->tcp) || kernel_connections_are_delivering(worker);
         lock_release(&worker->lock);
     }
     return delivering;
@@ -259,6 +278,7 @@ static bool is_delivering(struct pillion *stack)
 static void close_all_handles(struct pillion_worker *worker)
 {
     worker_enter(worker);
+    worker->is_stopping = true;
     for (uint32_t number = 0; number < worker->handles.used; number++)
         worker_close_handle(worker, (int)number);
     worker_transmit(worker);
@@ -270,6 +290,7 @@ static void reset_the_rest(struct pillion_worker *worker)
     enum {
         AT_ONCE = 16384
     };
+    kernel_connections_give_up(worker);
     do {
         while (worker_transmit(worker))
             continue;

@@ -3,8 +3,9 @@
 #pragma once
 
 #include "host/device.h"
-#include "host/ephemeral.h"
 #include "pillion.h"
+#include "runtime/listening_port.h"
+#include "runtime/local_ports.h"
 #include "runtime/lock.h"
 #include "runtime/owners.h"
 #include "runtime/queues.h"
@@ -16,30 +17,13 @@
 
 enum {
     MAX_WORKERS = 256,
-    MAX_LISTENERS = 256,
-    MAX_PORTS = 65536
-};
-
-/* Its index is the listener's handle on every worker. */
-struct listening_port {
-    struct endpoint endpoint;
-    int socket;
-    unsigned listening; /* workers that have not closed it */
-    unsigned users;     /* workers that listen, or still have its connections; 0 if free */
-};
-
-/* Local ports for outgoing connections. All workers use all of them, and none is given back. */
-struct client_ports {
-    atomic_uint count;
-    uint16_t numbers[MAX_PORTS];
-    int sockets[MAX_PORTS];
-    struct ephemeral_ports range;
+    MAX_LISTENERS = 256
 };
 
 struct pillion {
-    struct device device; /* as it was at the start */
-    struct pipeline *pipeline;
-    struct control *control; /* NULL if the control socket could not be opened */
+    struct device device;      /* as it was at the start */
+    struct pipeline *pipeline; /* NULL with PILLION_IO_KERNEL, which has no device either */
+    struct control *control;   /* NULL if the control socket could not be opened */
     uint64_t started_at;
     unsigned first_queue;
     atomic_uint queue_count; /* of those with a socket; it can grow */
@@ -49,7 +33,6 @@ struct pillion {
     pillion_log_fn *log;
     void *log_context;
     cpu_set_t cpus;
-    uint64_t descriptor_limit;
     struct pillion *next_open; /* for privileges.c */
 
     struct owners owners;
@@ -58,13 +41,12 @@ struct pillion {
 
     /* Guards the rest, and changes to the pipeline. Taken after a worker's lock, never before. */
     struct lock lock;
-    atomic_bool ports_ran_out;
     atomic_bool reported_device_gone;
     atomic_uint reported_limits; /* a bit for each warning of limits.c */
     struct listening_port listeners[MAX_LISTENERS];
     struct address_list addresses;
     struct address_list new_addresses;
-    struct client_ports client_ports;
+    struct local_ports local_ports;
 };
 
 __attribute__((format(printf, 3, 4))) void

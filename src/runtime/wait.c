@@ -69,7 +69,7 @@ static void relax_cpu(void)
 static bool spin_for_input(struct pillion_worker *worker, uint64_t deadline)
 {
     struct spin *spin = &worker->spin;
-    if (!spin->promising || worker->kernel_connection_count > 0)
+    if (!spin->promising || worker->kernel_connection_count > 0 || !worker->stack->pipeline)
         return false;
     if (spin->sleeps_to_skip > 0) {
         spin->sleeps_to_skip--;

@@ -5,6 +5,7 @@
 #include "io/packet.h"
 #include "io/xsk.h"
 #include "runtime/kernel_connection.h"
+#include "runtime/kernel_io.h"
 
 #include <errno.h>
 #include <sys/epoll.h>
@@ -114,6 +115,10 @@ static int open_io(struct pillion_worker *worker, const struct pillion_options *
 {
     struct pillion *stack = worker->stack;
     struct io_memory memory = {reserve_in_arena, worker->arena};
+    if (!stack->pipeline) {
+        worker->io = kernel_io();
+        return 0;
+    }
     if (worker->index < stack->queue_count)
         return open_queues(worker, memory, options);
 
@@ -133,7 +138,8 @@ static int open_descriptors(struct pillion_worker *worker)
     worker->kernel_events = epoll_create1(EPOLL_CLOEXEC);
     struct epoll_event notices = {.events = EPOLLIN, .data.u32 = KERNEL_EVENT_NOTICES};
     if (worker->kick < 0 || worker->kernel_events < 0 ||
-        epoll_ctl(worker->kernel_events, EPOLL_CTL_ADD, paths_descriptor(&worker->paths), &notices))
+        (worker->stack->pipeline && epoll_ctl(worker->kernel_events, EPOLL_CTL_ADD,
+                                              paths_descriptor(&worker->paths), &notices)))
         return -errno;
 
     struct io *io = worker->io;
@@ -161,16 +167,17 @@ static int start_tcp(struct pillion_worker *worker, const struct pillion_options
     struct tcp_config config;
     if (getentropy(&config, sizeof(config)) < 0)
         return -errno;
-    int error = paths_open(&worker->paths, stack->device.index, &config.table_key);
+    int error =
+        stack->pipeline ? paths_open(&worker->paths, stack->device.index, &config.table_key) : 0;
     if (error)
         return error;
     config.mtu = worker_mtu(worker);
     limits_choose(&config, options);
-    config.trust_unfinished_checksums = device_is_virtual(stack->device.name);
+    config.trust_unfinished_checksums = stack->pipeline && device_is_virtual(stack->device.name);
 
     worker->now = monotonic_microseconds();
     worker->tcp = tcp_create(worker->arena, &config, worker->now);
-    if (!worker->tcp || !handles_init(&worker->handles, worker->arena))
+    if (!worker->tcp || !handles_init(&worker->handles, worker->arena) || !port_leases_init(worker))
         return -ENOMEM;
     if (stack->worker_count > 1) {
         worker->inbox = arena_reserve(worker->arena, sizeof(struct inbox));
@@ -179,7 +186,7 @@ static int start_tcp(struct pillion_worker *worker, const struct pillion_options
     }
     worker->outgoing_settings = tcp_default_settings();
     egress_init(worker);
-    kernel_connections_init(worker);
+    kernel_connections_init(worker, options->max_connections);
     return 0;
 }
 

@@ -69,14 +69,18 @@ struct pillion_worker {
     uint64_t sleep_deadline;
     uint32_t batches_sent; /* in this round */
     uint32_t send_retry_delay;
-    uint32_t client_port_cursor;
     uint32_t kernel_connection_count;
+    uint32_t max_kernel_connections;
     uint32_t held_count;
     bool warned_of_long_frames;
     struct link held; /* frames that wait for their next hop's address */
     struct pool held_pool;
     struct pool kernel_connection_pool;
     struct pool kernel_buffer_pool;
+    struct link closed_kernel_connections;
+    bool is_stopping;
+    struct port_leases leases;
+    struct ip_address checked_source; /* the latest that was found to be the device's */
     bool has_outgoing_settings;
     struct tcp_settings outgoing_settings;
     struct worker_counters counters;
@@ -145,6 +149,7 @@ void standby_watch(struct pillion_worker *worker);
 void standby_before_sleep(struct pillion_worker *worker);
 
 /* listen.c */
+void listener_notice(struct pillion_worker *worker, int number, uint32_t epoll_events);
 uint32_t listener_events(struct pillion_worker *worker, int number);
 void listener_close(struct pillion_worker *worker, int number);
 void listener_release_if_drained(struct pillion_worker *worker, int number);

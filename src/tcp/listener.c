@@ -81,6 +81,16 @@ void tcp_stop_listening(struct tcp_stack *stack, struct tcp_listener *listener)
     }
 }
 
+struct tcp_listener *tcp_listen_again(struct tcp_stack *stack, struct tcp_listener *listener,
+                                      uint32_t backlog)
+{
+    listener->stopped = false;
+    listener->backlog = backlog;
+    listener->settings = tcp_default_settings();
+    list_append(&stack->listeners, &listener->link);
+    return listener;
+}
+
 bool tcp_release_listener(struct tcp_stack *stack, struct tcp_listener *listener)
 {
     if (listener->offspring > 0)

@@ -58,6 +58,11 @@ const struct tcp_counters *tcp_counters(const struct tcp_stack *stack)
     return &stack->counters;
 }
 
+void tcp_count_port_use(struct tcp_stack *stack, struct tcp_port_use *use)
+{
+    stack->port_use = use;
+}
+
 void stack_add_entry(struct tcp_stack *stack, struct tcp_entry *entry, const struct flow *flow,
                      enum tcp_state state)
 {
@@ -67,11 +72,15 @@ void stack_add_entry(struct tcp_stack *stack, struct tcp_entry *entry, const str
         .state = state,
     };
     table_insert(&stack->table, entry);
+    if (stack->port_use)
+        stack->port_use->entries[flow->local_port]++;
 }
 
 void stack_remove_entry(struct tcp_stack *stack, struct tcp_entry *entry)
 {
     table_remove(&stack->table, entry);
+    if (stack->port_use && --stack->port_use->entries[entry->flow.local_port] == 0)
+        stack->port_use->fell_idle = true;
     wheel_cancel(&stack->wheel, &entry->timer);
     entry->state = TCP_STATE_CLOSED;
 }

@@ -40,6 +40,7 @@ struct tcp_stack {
     struct link fin_wait_2_orphans;
     uint64_t cookies_until;
     struct table table;
+    struct tcp_port_use *port_use; /* or NULL */
     struct tcp_config config;
     struct tcp_counters counters;
     struct chunk_pools chunks;

@@ -65,6 +65,15 @@ struct tcp_stack *tcp_create(struct arena *arena, const struct tcp_config *confi
 void tcp_set_mtu(struct tcp_stack *stack, uint32_t mtu);
 const struct tcp_counters *tcp_counters(const struct tcp_stack *stack);
 
+/* Connections, half-open entries and TIME_WAIT entries, by their local port. */
+struct tcp_port_use {
+    bool fell_idle; /* set when a count comes down to 0 */
+    uint32_t entries[UINT16_MAX + 1];
+};
+
+/* Keeps the counts in this zeroed memory. Call it before there is any entry, or not at all. */
+void tcp_count_port_use(struct tcp_stack *stack, struct tcp_port_use *use);
+
 /* Sets the time, and runs the timers that are due. */
 void tcp_advance(struct tcp_stack *stack, uint64_t now);
 /* When tcp_advance is next needed, or NEVER. */
@@ -105,6 +114,9 @@ bool tcp_can_accept(const struct tcp_listener *listener);
 struct tcp_connection *tcp_accept(struct tcp_listener *listener, uint32_t token);
 /* Resets the connections that wait to be accepted. Accepted ones carry on. */
 void tcp_stop_listening(struct tcp_stack *stack, struct tcp_listener *listener);
+/* Undoes that for a listener that has not been freed, with the default settings. Returns it. */
+struct tcp_listener *tcp_listen_again(struct tcp_stack *stack, struct tcp_listener *listener,
+                                      uint32_t backlog);
 /* Frees a stopped listener if its last connection has gone. If not, an event follows then. */
 bool tcp_release_listener(struct tcp_stack *stack, struct tcp_listener *listener);
 

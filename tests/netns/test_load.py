@@ -230,7 +230,6 @@ def test_a_server_that_cannot_be_reached(testbed, load):
         (testbed.peer.url(family=6), "]:80: Connection refused", "start the server"),
         ("http://198.18.0.77/", "198.18.0.77:80", "host is up"),
         ("http://198.19.0.1/", "Network is unreachable", "ip route get"),
-        ("http://localhost/", "Network is unreachable", "ip route get"),
     ]:
         report = load("-c", 4, "-d", 600, "--timeout", 0.3, url, status=1)
         assert cause in report["stderr"]
