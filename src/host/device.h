@@ -16,7 +16,9 @@ enum {
 struct device {
     char name[IF_NAMESIZE];
     int index;
+    int vrf; /* the index of the VRF that it belongs to, or 0 */
     uint32_t mtu;
+    uint32_t ipv6_mtu; /* which a router may have lowered */
     uint8_t mac[MAC_SIZE];
     bool is_ethernet;
     bool is_up;
@@ -39,6 +41,9 @@ struct rss {
 int device_read(struct netlink *netlink, int index, struct device *device);
 /* Those in use: not while duplicate address detection runs, or after it has failed. */
 int device_read_addresses(struct netlink *netlink, int index, struct address_list *list);
+/* The one of that family and scope that shares most leading bits with `address`; or zero. */
+struct ip_address device_nearest_address(struct netlink *netlink, int index,
+                                         const struct ip_address *address, bool link_local);
 bool address_list_has(const struct address_list *list, const struct ip_address *address);
 
 /* ethtool.c */

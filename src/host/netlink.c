@@ -3,9 +3,18 @@
 
 #include <errno.h>
 
+enum {
+    NOTICES_AT_ONCE = 256
+};
+
 int netlink_open(struct netlink *netlink, unsigned groups)
 {
-    netlink->socket = mnl_socket_open2(NETLINK_ROUTE, SOCK_CLOEXEC | (groups ? SOCK_NONBLOCK : 0));
+    return netlink_open_bus(netlink, NETLINK_ROUTE, groups);
+}
+
+int netlink_open_bus(struct netlink *netlink, int bus, unsigned groups)
+{
+    netlink->socket = mnl_socket_open2(bus, SOCK_CLOEXEC | (groups ? SOCK_NONBLOCK : 0));
     if (!netlink->socket)
         return -errno;
     if (mnl_socket_bind(netlink->socket, groups, MNL_SOCKET_AUTOPID) < 0) {
@@ -72,10 +81,41 @@ int netlink_ask(struct netlink *netlink, mnl_cb_t callback, void *context)
     return interrupted ? -EINTR : 0;
 }
 
+/* The kernel reports a loss once, ahead of older notices, and drops more until those are read. */
+enum notices netlink_take_notices(struct netlink *netlink, mnl_cb_t callback, void *context)
+{
+    enum notices notices = netlink->is_overrun ? NOTICES_STILL_LOST : NOTICES_NONE;
+    for (unsigned i = 0; i < NOTICES_AT_ONCE; i++) {
+        ssize_t size = mnl_socket_recvfrom(netlink->socket, netlink->buffer, NETLINK_BUFFER);
+        if (size >= 0) {
+            mnl_cb_run(netlink->buffer, (size_t)size, 0, 0, callback, context);
+            notices = notices == NOTICES_NONE ? NOTICES_TAKEN : notices;
+        } else if (errno == EAGAIN) {
+            netlink->is_overrun = false;
+            break;
+        } else {
+            netlink->is_overrun = true;
+            notices = NOTICES_LOST;
+        }
+    }
+    return notices;
+}
+
 const struct nlattr *netlink_find(const struct nlmsghdr *message, size_t header_size, uint16_t type)
 {
     const struct nlattr *attribute;
     mnl_attr_for_each (attribute, message, header_size)
+        if (mnl_attr_get_type(attribute) == type)
+            return attribute;
+    return NULL;
+}
+
+const struct nlattr *netlink_find_nested(const struct nlattr *nest, uint16_t type)
+{
+    const struct nlattr *attribute;
+    if (!nest)
+        return NULL;
+    mnl_attr_for_each_nested (attribute, nest)
         if (mnl_attr_get_type(attribute) == type)
             return attribute;
     return NULL;

@@ -1,235 +1,250 @@
 /* SPDX-License-Identifier: MIT */
 #include "host/paths.h"
 
-#include <errno.h>
+#include <unistd.h>
 
+/* In place of a hop's index. */
 enum {
-    /* Beyond this many in one go, the worker gets back to its frames first. */
-    NOTICES_AT_ONCE = 256,
-    /* They cost about as much as reading the most spans, so changing routes at worst double it. */
-    QUERIES_BEFORE_SPANS = 256,
+    NO_ROUTE = HOPS,
+    DEPENDS_ON_FLOW,
 };
 
-#define GROUP(name) (1U << ((name)-1))
-
-int paths_open(struct paths *paths, int ifindex, const struct flow_hash_key *key)
+void paths_forget_routes(struct paths *paths)
 {
-    paths->generation = 1;
-    paths->key = *key;
-    paths->spans_due = QUERIES_BEFORE_SPANS;
-    int error =
-        netlink_open(&paths->notices, GROUP(RTNLGRP_LINK) | GROUP(RTNLGRP_NEIGH) |
-                                          GROUP(RTNLGRP_IPV4_IFADDR) | GROUP(RTNLGRP_IPV6_IFADDR) |
-                                          GROUP(RTNLGRP_IPV4_ROUTE) | GROUP(RTNLGRP_IPV6_ROUTE) |
-                                          GROUP(RTNLGRP_IPV4_RULE) | GROUP(RTNLGRP_IPV6_RULE));
-    if (!error)
-        error = netlink_open(&paths->requests, 0);
-    return error ? error : device_read(&paths->requests, ifindex, &paths->device);
-}
-
-void paths_close(struct paths *paths)
-{
-    netlink_close(&paths->requests);
-    netlink_close(&paths->notices);
-}
-
-int paths_descriptor(const struct paths *paths)
-{
-    return mnl_socket_get_fd(paths->notices.socket);
-}
-
-static void forget_all(struct paths *paths)
-{
-    paths->hop_count = 0;
-    if (++paths->generation >> (32 - PATHS_HOP_BITS)) {
-        memset(paths->hops, 0, sizeof(paths->hops));
+    if (++paths->generation >> (32 - HOP_BITS)) {
         memset(paths->destinations, 0, sizeof(paths->destinations));
-        memset(paths->shared_routes, 0, sizeof(paths->shared_routes));
+        memset(paths->matches, 0, sizeof(paths->matches));
+        paths->known_local.generation = paths->known_on_device.generation = 0;
         paths->generation = 1;
     }
 }
 
-/* The hop with that address, or the free slot where it belongs. The table is at most half full. */
-static struct hop *find_hop(struct paths *paths, const struct ip_address *address)
+void paths_forget_hops(struct paths *paths)
 {
-    for (uint32_t at = flow_hash(&paths->key, &(struct flow){.remote = *address});; at++) {
-        struct hop *hop = &paths->hops[at % PATHS_HOPS];
-        if (hop->generation != paths->generation || ip_equal(&hop->neighbour.address, address))
-            return hop;
+    hops_forget(&paths->hops);
+    paths_forget_routes(paths);
+}
+
+static bool is_same_key(const struct route_key *a, const struct route_key *b)
+{
+    return flow_equal(&a->flow, &b->flow) && a->dscp == b->dscp;
+}
+
+static uint32_t hash_key(const struct paths *paths, const struct route_key *key)
+{
+    return flow_hash(&paths->hops.key, &key->flow) + key->dscp;
+}
+
+/* The key that stands for all between these addresses that match the same rules. */
+static struct route_key class_of(struct paths *paths, const struct route_key *key)
+{
+    if (unlikely(!paths->rules.are_known)) {
+        rules_read(&paths->rules, &paths->requests);
+        paths->user = geteuid();
     }
-}
-
-static uint32_t add_hop(struct paths *paths, const struct ip_address *address)
-{
-    if (paths->hop_count == PATHS_HOPS / 2)
-        forget_all(paths);
-    struct hop *hop = find_hop(paths, address);
-    if (hop->generation != paths->generation) {
-        *hop = (struct hop){.neighbour.address = *address, .generation = paths->generation};
-        paths->hop_count++;
+    /* No notice tells of a change of user. */
+    if (unlikely(paths->rules.name_users) && paths->user != geteuid()) {
+        paths->user = geteuid();
+        paths_forget_routes(paths);
     }
-    return (uint32_t)(hop - paths->hops);
+    struct route_key class = *key;
+    class.flow.local_port = rules_port_class(&paths->rules.local, key->flow.local_port);
+    class.flow.remote_port = rules_port_class(&paths->rules.remote, key->flow.remote_port);
+    return class;
 }
 
-static bool is_entry_for(const struct paths *paths, const struct destination *entry,
-                         const struct flow *ends)
+static bool was_checked(const struct paths *paths, const struct checked_address *checked,
+                        const struct ip_address *address)
 {
-    return entry->generation == paths->generation && ip_equal(&entry->remote, &ends->remote) &&
-           ip_equal(&entry->local, &ends->local);
+    return checked->generation == paths->generation && ip_equal(&checked->address, address);
 }
 
-/* With many peers, as in a SYN flood, one query serves all that lie behind the same gateway. */
-static const struct destination *find_shared_route(struct paths *paths, const struct flow *ends)
+/* A removed address stays steered for a while, and IPv6's routes do not mind the source. */
+static bool is_local(struct paths *paths, const struct ip_address *address)
+{
+    if (was_checked(paths, &paths->known_local, address))
+        return true;
+    struct route_key key = {.flow.remote = *address};
+    paths->route_queries++;
+    if (route_match(&paths->requests, &paths->device, &key, paths->user).kind != ROUTE_LOCAL)
+        return false;
+    paths->known_local = (struct checked_address){*address, paths->generation};
+    return true;
+}
+
+/* With many peers, as in a SYN flood, one query serves all in a span. */
+static struct route find_match(struct paths *paths, const struct route_key *key,
+                               struct route_key class)
 {
     if (paths->route_queries >= paths->spans_due) {
         paths->spans_due = UINT64_MAX;
-        spans_read(&paths->spans, &paths->span_requests);
+        spans_read(&paths->spans, &paths->scratch);
     }
-    /* The source that Linux chooses depends on the whole address. */
-    if (paths->spans.count == 0 || ip_is_any(&ends->local))
-        return NULL;
+    if (paths->spans.count > 0)
+        class.flow.remote = spans_find(&paths->spans, &key->flow.remote);
 
-    struct flow span = {.local = ends->local, .remote = spans_find(&paths->spans, &ends->remote)};
-    struct destination *entry =
-        &paths->shared_routes[flow_hash(&paths->key, &span) % PATHS_SHARED_ROUTES];
-    if (!is_entry_for(paths, entry, &span)) {
-        struct ip_address gateway;
-        paths->route_queries++;
-        bool shared = route_find_gateway(&paths->requests, paths->device.index, &ends->local,
-                                         &ends->remote, &gateway);
-        uint32_t hop = shared ? add_hop(paths, &gateway) : PATHS_HOPS;
-        *entry = (struct destination){span.local, span.remote, span.local, paths->generation, hop};
-    }
-    return entry->hop == PATHS_HOPS ? NULL : entry;
-}
-
-static const struct destination *find_destination(struct paths *paths, const struct flow *ends)
-{
-    struct destination *entry =
-        &paths->destinations[flow_hash(&paths->key, ends) % PATHS_DESTINATIONS];
-    if (is_entry_for(paths, entry, ends))
-        return entry;
-    const struct destination *shared = find_shared_route(paths, ends);
-    if (shared)
-        return shared;
-
-    paths->route_queries++;
-    struct route route;
-    bool found = route_find(&paths->requests, paths->device.index,
-                            ip_is_any(&ends->local) ? NULL : &ends->local, &ends->remote, &route);
-    uint32_t hop = found ? add_hop(paths, &route.next_hop) : PATHS_HOPS;
-    *entry = (struct destination){ends->local, ends->remote, route.source, paths->generation, hop};
-    return entry;
-}
-
-bool paths_choose_source(struct paths *paths, const struct ip_address *remote,
-                         struct ip_address *source)
-{
-    const struct destination *entry = find_destination(paths, &(struct flow){.remote = *remote});
-    *source = entry->source;
-    return entry->hop != PATHS_HOPS && !ip_is_any(source);
-}
-
-static enum path_status address_frame(struct paths *paths, uint8_t *frame, uint32_t *hint,
-                                      bool retry_failed)
-{
-    struct flow ends = segment_written_flow(frame);
-    ends.local_port = 0;
-    ends.remote_port = 0;
-    uint32_t index = find_destination(paths, &ends)->hop;
-    if (index == PATHS_HOPS)
-        return PATH_UNREACHABLE;
-    if (hint)
-        *hint = paths->generation << PATHS_HOP_BITS | index;
-
-    struct neighbour *neighbour = &paths->hops[index].neighbour;
-    if (neighbour->state == NEIGHBOUR_ABSENT || neighbour->state == NEIGHBOUR_STALE ||
-        (neighbour->state == NEIGHBOUR_FAILED && retry_failed))
-        neighbour_use(&paths->requests, paths->device.index, neighbour);
-    if (neighbour->state != NEIGHBOUR_VALID)
-        return neighbour->state == NEIGHBOUR_RESOLVING ? PATH_RESOLVING : PATH_UNREACHABLE;
-    paths_write_macs(paths, &paths->hops[index], frame);
-    return PATH_READY;
-}
-
-enum path_status paths_address_frame(struct paths *paths, uint8_t *frame, uint32_t *hint)
-{
-    return address_frame(paths, frame, hint, true);
-}
-
-enum path_status paths_address_held_frame(struct paths *paths, uint8_t *frame)
-{
-    return address_frame(paths, frame, NULL, false);
-}
-
-struct following {
-    struct paths *paths;
-    unsigned changes;
-    bool routes_changed;
-};
-
-static void follow_neighbour(struct following *following, const struct nlmsghdr *message)
-{
-    struct paths *paths = following->paths;
-    struct neighbour neighbour = {0};
-    if (!neighbour_parse(message, paths->device.index, &neighbour))
-        return;
-    struct hop *hop = find_hop(paths, &neighbour.address);
-    if (hop->generation == paths->generation) {
-        hop->neighbour = neighbour;
-        following->changes |= CHANGED_NEXT_HOPS;
-    }
-}
-
-static int follow_notice(const struct nlmsghdr *message, void *context)
-{
-    struct following *following = context;
-    const void *header = mnl_nlmsg_get_payload(message);
-    int ours = following->paths->device.index;
-    uint16_t type = message->nlmsg_type;
-
-    /* The kernel's request to a resolver in user space changes nothing. */
-    if (type == RTM_GETNEIGH)
-        return MNL_CB_OK;
-    if (type == RTM_NEWNEIGH || type == RTM_DELNEIGH) {
-        follow_neighbour(following, message);
-        return MNL_CB_OK;
-    }
-    if ((type == RTM_NEWLINK || type == RTM_DELLINK) &&
-        ((const struct ifinfomsg *)header)->ifi_index == ours)
-        following->changes |= CHANGED_DEVICE;
-    if ((type == RTM_NEWADDR || type == RTM_DELADDR) &&
-        (int)((const struct ifaddrmsg *)header)->ifa_index == ours)
-        following->changes |= CHANGED_ADDRESSES;
-    /* Any link or address can take IPv4 routes with it, and those get no notice of their own. */
-    following->routes_changed = true;
-    return MNL_CB_OK;
-}
-
-unsigned paths_follow(struct paths *paths)
-{
-    struct following following = {.paths = paths};
-    struct netlink *notices = &paths->notices;
-
-    for (unsigned i = 0; i < NOTICES_AT_ONCE; i++) {
-        ssize_t size = mnl_socket_recvfrom(notices->socket, notices->buffer, NETLINK_BUFFER);
-        if (size >= 0) {
-            mnl_cb_run(notices->buffer, (size_t)size, 0, 0, follow_notice, &following);
-        } else if (errno == EAGAIN) {
-            break;
-        } else { /* Notices were lost, so anything may have changed. */
-            following.changes |= CHANGED_DEVICE | CHANGED_ADDRESSES;
-            following.routes_changed = true;
+    struct match *match = &paths->matches[hash_key(paths, &class) % PATHS_MATCHES];
+    if (match->generation != paths->generation || !is_same_key(&match->key, &class)) {
+        *match = (struct match){.key = class, .generation = paths->generation};
+        if (is_local(paths, &key->flow.local)) {
+            paths->route_queries++;
+            match->route = route_match(&paths->requests, &paths->device, key, paths->user);
         }
     }
-    if (following.changes & CHANGED_DEVICE &&
-        device_read(&paths->requests, paths->device.index, &paths->device) == -ENODEV)
-        following.changes |= CHANGED_DEVICE_GONE;
-    if (following.routes_changed) {
-        forget_all(paths);
-        paths->spans.count = 0;
-        paths->spans_due = paths->route_queries + QUERIES_BEFORE_SPANS;
-        following.changes |= CHANGED_NEXT_HOPS;
+    return match->route;
+}
+
+static struct route find_route(struct paths *paths, const struct route_key *key,
+                               const struct route_key *class)
+{
+    const struct override *private = overrides_find(&paths->private_routes, &key->flow.remote);
+    if (!private)
+        return find_match(paths, key, *class);
+    return (struct route){
+        .kind = is_local(paths, &key->flow.local) ? ROUTE_ONE_PATH : ROUTE_NONE,
+        .ifindex = paths->device.index,
+        .gateway = private->gateway,
+    };
+}
+
+/* A route may ask for less than its device allows, and TCP has a lower limit. */
+static uint16_t choose_mtu(struct paths *paths, const struct route *route, bool v4)
+{
+    enum {
+        MIN_V4 = 576,
+        MIN_V6 = 1280
+    };
+    struct device device = paths->device;
+    if (route->ifindex != device.index)
+        device_read(&paths->requests, route->ifindex, &device);
+    uint32_t mtu = route->mtu ? route->mtu : v4 ? device.mtu : device.ipv6_mtu;
+    return (uint16_t)min_u32(max_u32(min_u32(mtu, device.mtu), v4 ? MIN_V4 : MIN_V6), UINT16_MAX);
+}
+
+static uint32_t add_hop(struct paths *paths, const struct route *route,
+                        const struct ip_address *remote)
+{
+    if (route->kind != ROUTE_ONE_PATH)
+        return NO_ROUTE;
+    struct hop_terms terms = {
+        .ifindex = route->ifindex,
+        .mtu = choose_mtu(paths, route, ip_is_v4(remote)),
+        .advertised_mss = route->advertised_mss,
+        .is_gateway = !ip_is_any(&route->gateway),
+    };
+    struct neighbour neighbour = {.address = terms.is_gateway ? route->gateway : *remote};
+    const struct override *private = NULL;
+    if (route->is_encapsulated)
+        terms.way = HOP_ENCAPSULATE;
+    else if (route->ifindex != paths->device.index)
+        terms.way = HOP_DETOUR;
+    else if ((private = overrides_find(&paths->private_neighbours, &neighbour.address)))
+        terms.way = HOP_PRIVATE;
+
+    if (hops_are_full(&paths->hops))
+        paths_forget_hops(paths);
+    struct hop *hop = hops_add(&paths->hops, &neighbour.address, &terms);
+    if (private) {
+        memcpy(neighbour.mac, private->mac, MAC_SIZE);
+        neighbour.state = NEIGHBOUR_VALID;
+        hop_set_neighbour(hop, &neighbour);
     }
-    return following.changes;
+    return (uint32_t)(hop - paths->hops.table);
+}
+
+static struct destination *slot_for(struct paths *paths, const struct route_key *key,
+                                    bool is_one_flow)
+{
+    return &paths->destinations[(hash_key(paths, key) + is_one_flow) % PATHS_DESTINATIONS];
+}
+
+static bool is_entry_for(const struct paths *paths, const struct destination *entry,
+                         const struct route_key *key, bool is_one_flow)
+{
+    return entry->generation == paths->generation && entry->is_one_flow == is_one_flow &&
+           is_same_key(&entry->key, key);
+}
+
+/* Linux's hash of the flow picks among several paths, by a policy that changes without notice. */
+static uint32_t find_hop_of_flow(struct paths *paths, const struct route_key *key)
+{
+    struct destination *entry = slot_for(paths, key, true);
+    if (!is_entry_for(paths, entry, key, true)) {
+        struct ip_address source;
+        paths->route_queries++;
+        struct route route =
+            route_choose(&paths->requests, &paths->device, key, paths->user, &source);
+        uint32_t hop = add_hop(paths, &route, &key->flow.remote);
+        *entry = (struct destination){*key, paths->generation, true, .hop = hop};
+    }
+    return entry->hop;
+}
+
+struct hop *paths_find_hop(struct paths *paths, const struct route_key *key)
+{
+    struct route_key class = class_of(paths, key);
+    struct destination *entry = slot_for(paths, &class, false);
+    if (!is_entry_for(paths, entry, &class, false)) {
+        struct route route = find_route(paths, key, &class);
+        uint32_t hop = route.kind == ROUTE_SEVERAL_PATHS
+                           ? DEPENDS_ON_FLOW
+                           : add_hop(paths, &route, &key->flow.remote);
+        *entry = (struct destination){class, paths->generation, false, .hop = hop};
+    }
+    uint32_t hop = entry->hop == DEPENDS_ON_FLOW ? find_hop_of_flow(paths, key) : entry->hop;
+    return hop == NO_ROUTE ? NULL : &paths->hops.table[hop];
+}
+
+/* Only replies to the device's own addresses are steered to us. */
+static bool is_on_device(struct paths *paths, const struct ip_address *address)
+{
+    if (was_checked(paths, &paths->known_on_device, address))
+        return true;
+    struct ip_address nearest = device_nearest_address(&paths->requests, paths->device.index,
+                                                       address, ip_is_link_local_v6(address));
+    paths->known_on_device = (struct checked_address){nearest, paths->generation};
+    return ip_equal(&nearest, address);
+}
+
+/* Zero if none will do. */
+static struct ip_address ask_for_source(struct paths *paths, const struct route_key *key)
+{
+    const struct ip_address *remote = &key->flow.remote;
+    struct ip_address source;
+    paths->route_queries++;
+    struct route route = route_choose(&paths->requests, &paths->device, key, paths->user, &source);
+    if (route.kind == ROUTE_ONE_PATH && is_on_device(paths, &source))
+        return source;
+
+    const struct override *private = overrides_find(&paths->private_routes, remote);
+    if (!private || route.kind == ROUTE_LOCAL)
+        return (struct ip_address){0};
+    const struct ip_address *gateway = &private->gateway;
+    bool gateway_tells = !ip_is_any(gateway) && ip_is_v4(gateway) == ip_is_v4(remote) &&
+                         !ip_is_link_local_v6(gateway);
+    return device_nearest_address(&paths->requests, paths->device.index,
+                                  gateway_tells ? gateway : remote, ip_is_link_local_v6(remote));
+}
+
+static struct ip_address find_source(struct paths *paths, const struct route_key *key)
+{
+    struct route_key class = class_of(paths, key);
+    struct destination *entry = slot_for(paths, &class, false);
+    if (!is_entry_for(paths, entry, &class, false))
+        *entry = (struct destination){class, paths->generation, false,
+                                      .source = ask_for_source(paths, key)};
+    return entry->source;
+}
+
+bool paths_choose_source(struct paths *paths, struct flow *flow, uint8_t dscp)
+{
+    if (ip_is_any(&flow->local))
+        flow->local = find_source(paths, &(struct route_key){*flow, dscp});
+    else if (!is_on_device(paths, &flow->local))
+        return false;
+    if (ip_is_any(&flow->local) || !ipsec_allows_clear(&paths->ipsec, flow))
+        return false;
+    /* As on Linux, rules get a second say once the source is known. */
+    const struct hop *hop = paths_find_hop(paths, &(struct route_key){*flow, dscp});
+    return hop && hop->terms.way <= HOP_PRIVATE;
 }

@@ -2,52 +2,66 @@
 /* One worker's cache of where frames go next, kept true by the kernel's notices. */
 #pragma once
 
-#include "host/device.h"
+#include "host/detour.h"
+#include "host/hops.h"
+#include "host/ipsec.h"
+#include "host/overrides.h"
 #include "host/route.h"
+#include "host/rules.h"
 #include "host/spans.h"
 
 enum {
-    PATHS_HOP_BITS = 13,
-    PATHS_HOPS = 1 << PATHS_HOP_BITS,
     PATHS_DESTINATIONS = 4096,
-    PATHS_SHARED_ROUTES = 1024
+    PATHS_MATCHES = 1024,
+    /* They cost about as much as reading the most spans, so changing routes at worst double it. */
+    PATHS_QUERIES_BEFORE_SPANS = 256,
 };
 
-/* An entry counts only while it carries the cache's generation, so one increment forgets all. */
-struct hop {
-    struct neighbour neighbour;
-    uint32_t generation;
-};
-
+/* These entries count only while they carry the cache's generation. */
 struct destination {
-    struct ip_address local; /* zero in an entry that holds a chosen source */
-    struct ip_address remote;
-    struct ip_address source;
+    struct route_key key; /* with classes for ports, unless it is one flow's */
     uint32_t generation;
-    uint32_t hop; /* PATHS_HOPS if there is no route */
+    bool is_one_flow;
+    union {
+        uint32_t hop;
+        struct ip_address source; /* where the key has no local address; zero if none will do */
+    };
+};
+
+struct match {
+    struct route_key key; /* with the start of a span for the remote address, if those are known */
+    uint32_t generation;
+    struct route route;
+};
+
+/* The latest address that passed a check, which is nearly always the next one to be checked. */
+struct checked_address {
+    struct ip_address address;
+    uint32_t generation;
 };
 
 struct paths {
     struct device device;
-    uint32_t generation;
-    uint32_t hop_count;
-    struct flow_hash_key key;
+    uint32_t generation; /* of all that depends on routes; 0 until it is opened */
+    uid_t user;
+    int events; /* an epoll set of the sockets with notices */
     uint64_t route_queries;
+    uint64_t overruns;
     uint64_t spans_due; /* the count of queries at which the spans are worth reading */
+    struct checked_address known_local;
+    struct checked_address known_on_device;
+    struct detour detour;
+    struct rules rules;
+    struct hops hops;
+    struct destination destinations[PATHS_DESTINATIONS];
+    struct match matches[PATHS_MATCHES];
+    struct spans spans;
+    struct overrides private_routes;
+    struct overrides private_neighbours;
+    struct ipsec ipsec;
     struct netlink requests;
     struct netlink notices;
-    struct hop hops[PATHS_HOPS];
-    struct destination destinations[PATHS_DESTINATIONS];
-    /* By the start of a span. Here PATHS_HOPS means that each address must be asked for. */
-    struct destination shared_routes[PATHS_SHARED_ROUTES];
-    struct spans spans;
-    struct netlink span_requests;
-};
-
-enum path_status {
-    PATH_READY,
-    PATH_RESOLVING,
-    PATH_UNREACHABLE
+    struct netlink scratch;
 };
 
 enum path_change {
@@ -57,36 +71,34 @@ enum path_change {
     CHANGED_DEVICE_GONE = 1 << 3,
 };
 
-/* The memory must be zeroed. Close it even after a failure. */
+/* notices.c. The memory must be zeroed. Close it even after a failure. */
 int paths_open(struct paths *paths, int ifindex, const struct flow_hash_key *key);
 void paths_close(struct paths *paths);
-
 /* Readable when there are notices for paths_follow, which returns path_change bits. */
 int paths_descriptor(const struct paths *paths);
 unsigned paths_follow(struct paths *paths);
 
-/* The address that Linux would connect from. False if the route does not use our device. */
-bool paths_choose_source(struct paths *paths, const struct ip_address *remote,
-                         struct ip_address *source);
+/* paths.c. Forgetting the hops forgets the routes too. */
+void paths_forget_routes(struct paths *paths);
+void paths_forget_hops(struct paths *paths);
 
-/* Fills in a frame's MAC addresses if it can, and updates *hint unless that is NULL. */
-enum path_status paths_address_frame(struct paths *paths, uint8_t *frame, uint32_t *hint);
-/* The same for a frame that has been waiting. It does not retry an address that has failed. */
-enum path_status paths_address_held_frame(struct paths *paths, uint8_t *frame);
+/*
+ * Replaces a wildcard for the local address by the one that Linux would connect from. False if only
+ * Linux can serve the connection: its route or its source is not on our device, or it needs IPsec.
+ */
+bool paths_choose_source(struct paths *paths, struct flow *flow, uint8_t dscp);
 
-static inline void paths_write_macs(const struct paths *paths, const struct hop *hop,
-                                    uint8_t *frame)
+/* NULL if there is no route. The hop is valid until the next call. */
+struct hop *paths_find_hop(struct paths *paths, const struct route_key *key);
+
+/* A hint is a generation and a hop's index. */
+static inline uint32_t paths_hint(const struct paths *paths, const struct hop *hop)
 {
-    memcpy(frame, hop->neighbour.mac, MAC_SIZE);
-    memcpy(frame + MAC_SIZE, paths->device.mac, MAC_SIZE);
+    return paths->generation << HOP_BITS | (uint32_t)(hop - paths->hops.table);
 }
 
-/* The fast path. A hint is a generation and a hop's index. */
-static inline bool paths_follow_hint(const struct paths *paths, uint8_t *frame, uint32_t hint)
+/* NULL if the hint is out of date. */
+static inline struct hop *paths_follow_hint(struct paths *paths, uint32_t hint)
 {
-    const struct hop *hop = &paths->hops[hint % PATHS_HOPS];
-    if (hint >> PATHS_HOP_BITS != paths->generation || hop->neighbour.state != NEIGHBOUR_VALID)
-        return false;
-    paths_write_macs(paths, hop, frame);
-    return true;
+    return hint >> HOP_BITS == paths->generation ? &paths->hops.table[hint % HOPS] : NULL;
 }

@@ -1,39 +1,36 @@
 /* SPDX-License-Identifier: MIT */
-/* The kernel's routes and neighbours, asked for one at a time so that its own rules decide. */
+/* The kernel's routes, asked for one flow at a time so that its own rules decide. */
 #pragma once
 
-#include "host/netlink.h"
-#include "wire/segment.h"
+#include "host/device.h"
+#include "host/prefix.h"
+
+/* What Linux's TCP tells the routing tables about a socket, but for its user. */
+struct route_key {
+    struct flow flow;
+    uint8_t dscp;
+};
+
+enum route_kind {
+    ROUTE_NONE, /* also a black hole, a prohibition or a broadcast address */
+    ROUTE_LOCAL,
+    ROUTE_ONE_PATH,
+    ROUTE_SEVERAL_PATHS,
+};
 
 struct route {
-    struct ip_address source;
-    struct ip_address next_hop;
+    struct ip_address gateway; /* zero for addresses on the link */
+    int ifindex;
+    uint16_t mtu; /* these two are 0 unless the route sets them */
+    uint16_t advertised_mss;
+    uint8_t kind; /* enum route_kind */
+    bool is_encapsulated;
 };
 
-/* `local` is NULL to have a source chosen. False unless a unicast route leaves by the device. */
-bool route_find(struct netlink *netlink, int ifindex, const struct ip_address *local,
-                const struct ip_address *remote, struct route *route);
+/* The table's entry that matches. */
+struct route route_match(struct netlink *netlink, const struct device *device,
+                         const struct route_key *key, uid_t user);
 
-/* True if the route that matches sends everything to one gateway on the device. */
-bool route_find_gateway(struct netlink *netlink, int ifindex, const struct ip_address *local,
-                        const struct ip_address *remote, struct ip_address *gateway);
-
-enum neighbour_state {
-    NEIGHBOUR_ABSENT,
-    NEIGHBOUR_RESOLVING,
-    NEIGHBOUR_FAILED,
-    NEIGHBOUR_STALE, /* usable, but the kernel checks it only once it is told of a use */
-    NEIGHBOUR_VALID,
-};
-
-struct neighbour {
-    struct ip_address address;
-    uint8_t mac[MAC_SIZE];
-    uint8_t state; /* enum neighbour_state */
-};
-
-/* Reads RTM_NEWNEIGH or RTM_DELNEIGH. False if it is not about an IP neighbour on the device. */
-bool neighbour_parse(const struct nlmsghdr *message, int ifindex, struct neighbour *neighbour);
-
-/* Updates the MAC and the state, and has the kernel resolve or check the address if it must. */
-void neighbour_use(struct netlink *netlink, int ifindex, struct neighbour *neighbour);
+/* The one path that the flow takes. A local address of zero has *source chosen. */
+struct route route_choose(struct netlink *netlink, const struct device *device,
+                          const struct route_key *key, uid_t user, struct ip_address *source);

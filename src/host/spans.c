@@ -1,15 +1,12 @@
 /* SPDX-License-Identifier: MIT */
 #include "host/spans.h"
 
+#include "host/prefix.h"
+
 #include <errno.h>
 #include <linux/fib_rules.h>
 #include <stddef.h>
 #include <stdlib.h>
-
-enum {
-    ADDRESS_BITS = 128,
-    V4_PREFIX_BITS = 96
-};
 
 _Static_assert(sizeof(struct fib_rule_hdr) == sizeof(struct rtmsg) &&
                    offsetof(struct fib_rule_hdr, dst_len) == offsetof(struct rtmsg, rtm_dst_len) &&
@@ -67,7 +64,7 @@ void spans_read(struct spans *spans, struct netlink *scratch)
     spans->count = 0;
     cut_around(spans, (struct ip_address){0}, 0);
     cut_around(spans, ip_from_v4(&(uint32_t){0}), V4_PREFIX_BITS);
-    cut_around(spans, link_local, 10); /* route_find treats these apart */
+    cut_around(spans, link_local, 10); /* route.c treats these apart */
     bool complete = netlink_open(scratch, 0) == 0 &&
                     read_prefixes(spans, scratch, RTM_GETROUTE, AF_INET) &&
                     read_prefixes(spans, scratch, RTM_GETROUTE, AF_INET6) &&

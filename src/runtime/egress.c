@@ -1,6 +1,6 @@
 /* SPDX-License-Identifier: MIT */
 /* Frames on their way out: from TCP, through their next hop's address, to the socket. */
-#include "runtime/worker.h"
+#include "runtime/next_hop.h"
 
 enum {
     /* Then the ACKs that have come in meanwhile get their turn. */
@@ -20,6 +20,7 @@ struct held_frame {
 
 void egress_init(struct pillion_worker *worker)
 {
+    next_hop_report_gaps(worker);
     worker->send_retry_delay = FIRST_RETRY_US;
     list_init(&worker->held);
     pool_init(&worker->held_pool, worker->arena,
@@ -53,13 +54,14 @@ static void send_held_frames(struct pillion_worker *worker)
     while (at != &worker->held && count < room) {
         struct held_frame *held = container_of(at, struct held_frame, link);
         at = at->next;
-        enum path_status status = paths_address_held_frame(&worker->paths, held->data);
-        if (status == PATH_RESOLVING)
+        enum frame_fate fate =
+            next_hop_address(worker, &(struct tcp_frame){held->data, held->length, NULL}, true);
+        if (fate == FRAME_MUST_WAIT)
             continue;
-        if (status == PATH_READY) {
+        if (fate == FRAME_READY) {
             memcpy(frames[count].data, held->data, held->length);
             frames[count++].length = held->length;
-        } else {
+        } else if (fate == FRAME_UNREACHABLE) {
             struct flow flow = segment_written_flow(held->data);
             tcp_unreachable(worker->tcp, &flow);
             worker->counters.drop_unreachable++;
@@ -76,14 +78,14 @@ static void send_held_frames(struct pillion_worker *worker)
 /* False if the frame cannot leave now. */
 static bool address_frame(struct pillion_worker *worker, const struct tcp_frame *frame)
 {
-    if (frame->route_hint && paths_follow_hint(&worker->paths, frame->data, *frame->route_hint))
+    if (next_hop_follow_hint(&worker->paths, frame))
         return true;
-    enum path_status status = paths_address_frame(&worker->paths, frame->data, frame->route_hint);
-    if (status == PATH_RESOLVING)
+    enum frame_fate fate = next_hop_address(worker, frame, false);
+    if (fate == FRAME_MUST_WAIT)
         hold(worker, frame);
-    else if (status == PATH_UNREACHABLE)
+    else if (fate == FRAME_UNREACHABLE)
         worker->counters.drop_unreachable++;
-    return status == PATH_READY;
+    return fate == FRAME_READY;
 }
 
 /* False if there were no buffers. */

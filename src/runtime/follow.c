@@ -1,9 +1,10 @@
 /* SPDX-License-Identifier: MIT */
 /* What a worker does about the kernel's notices of changed links, addresses and routes. */
-#include "runtime/worker.h"
+#include "runtime/next_hop.h"
 
 void worker_follow_kernel(struct pillion_worker *worker)
 {
+    const struct device *device = &worker->paths.device;
     uint32_t mtu = worker_mtu(worker);
     unsigned changes = paths_follow(&worker->paths);
 
@@ -12,10 +13,16 @@ void worker_follow_kernel(struct pillion_worker *worker)
         if (!atomic_exchange(&worker->stack->reported_device_gone, true))
             stack_log(worker->stack, PILLION_LOG_ERROR,
                       "%s was deleted, or moved to another namespace: start again once it is back",
-                      worker->stack->device.name);
+                      device->name);
     }
-    if (worker_mtu(worker) != mtu)
+    if (worker_mtu(worker) != mtu) {
         tcp_set_mtu(worker->tcp, worker_mtu(worker));
+        if (device->mtu < TCP_MIN_MTU && worker->index == 0)
+            stack_log(worker->stack, PILLION_LOG_WARNING,
+                      "the MTU of %s is now %u, so full segments are lost: raise it to at least %d",
+                      device->name, device->mtu, TCP_MIN_MTU);
+    }
+    next_hop_report_gaps(worker);
     if (changes & CHANGED_NEXT_HOPS && worker->held_count > 0)
         worker->held_may_move = true;
     if (changes & CHANGED_ADDRESSES && worker->index == 0) {
@@ -23,6 +30,6 @@ void worker_follow_kernel(struct pillion_worker *worker)
         if (error)
             stack_log(worker->stack, PILLION_LOG_WARNING,
                       "cannot follow the addresses of %s (%s): Linux's own TCP serves new ones",
-                      worker->stack->device.name, strerror(-error));
+                      device->name, strerror(-error));
     }
 }
