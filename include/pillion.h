@@ -88,7 +88,8 @@ int pillion_drop_privileges(struct pillion *stack, const char *user);
 /*
  * Routes and neighbours of this stack alone, for the addresses that share `bits` leading bits with
  * `prefix`. They go before Linux's, which stay as they are, and the longest match wins. A NULL
- * gateway means that the addresses are on the link.
+ * gateway means that the addresses are on the link. An entry replaces one for the same prefix.
+ * -ENOSPC beyond 1024 of either kind, and -EOPNOTSUPP with PILLION_IO_KERNEL.
  */
 int pillion_add_route(struct pillion *stack, const struct sockaddr *prefix, unsigned bits,
                       const struct sockaddr *gateway);

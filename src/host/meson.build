@@ -1,10 +1,17 @@
 host_sources = files(
+  'detour.c',
   'device.c',
   'ephemeral.c',
   'ethtool.c',
+  'hops.c',
+  'ipsec.c',
+  'neighbour.c',
   'netlink.c',
+  'notices.c',
+  'overrides.c',
   'paths.c',
   'port.c',
   'route.c',
+  'rules.c',
   'spans.c',
 )

@@ -5,32 +5,6 @@
 
 #include <errno.h>
 
-static bool is_on_device(struct pillion *stack, const struct ip_address *address)
-{
-    lock_take(&stack->lock);
-    bool found = address_list_has(&stack->addresses, address);
-    lock_release(&stack->lock);
-    return found;
-}
-
-/* Replies are steered only to the device's own addresses, and a route may prefer another's. */
-static bool choose_source(struct pillion_worker *worker, struct flow *flow)
-{
-    struct ip_address preferred;
-    if (!paths_choose_source(&worker->paths, &flow->remote, &preferred))
-        return false;
-    if (unlikely(!ip_is_any(&flow->local)))
-        return is_on_device(worker->stack, &flow->local);
-
-    flow->local = preferred;
-    if (unlikely(!ip_equal(&preferred, &worker->checked_source))) {
-        if (!is_on_device(worker->stack, &preferred))
-            return false;
-        worker->checked_source = preferred;
-    }
-    return true;
-}
-
 static int connect_between(struct pillion_worker *worker, const struct endpoint *local,
                            const struct sockaddr *address, socklen_t length)
 {
@@ -48,7 +22,8 @@ static int connect_between(struct pillion_worker *worker, const struct endpoint 
     int scope = sockaddr_scope(address, stack->device.index);
 
     worker_enter(worker);
-    if (stack->pipeline && scope == stack->device.index && choose_source(worker, &flow))
+    if (stack->pipeline && scope == stack->device.index &&
+        paths_choose_source(&worker->paths, &flow, worker->outgoing_settings.dscp))
         result = port_leases_connect(worker, flow);
     else
         result = kernel_connection_connect(worker, &named, scope);

@@ -28,6 +28,7 @@ static void add_worker(struct pillion_worker *worker, uint64_t totals[NAME_COUNT
     copy.worker.current_port_leases = worker->leases.count;
     copy.worker.current_held_frames = worker->held_count;
     copy.worker.route_queries = worker->paths.route_queries;
+    copy.worker.netlink_overruns = worker->paths.overruns;
     lock_release(&worker->lock);
 
     copy.worker.drop_socket_no_buffer = losses.no_buffer;

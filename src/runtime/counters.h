@@ -13,6 +13,9 @@
     X(kernel_connections)            \
     X(kernel_connections_over_limit) \
     X(frames_held_for_neighbour)     \
+    X(frames_sent_through_linux)     \
+    X(drop_ipsec_policy)             \
+    X(drop_over_route_mtu)           \
     X(drop_other_host)               \
     X(drop_hand_over_full)           \
     X(drop_unreachable)
@@ -20,6 +23,7 @@
 /* Read from elsewhere when the counters are asked for. */
 #define WORKER_READINGS(X)        \
     X(route_queries)              \
+    X(netlink_overruns)           \
     X(drop_socket_no_buffer)      \
     X(drop_socket_ring_full)      \
     X(drop_not_sent)              \

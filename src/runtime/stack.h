@@ -4,6 +4,7 @@
 
 #include "host/device.h"
 #include "pillion.h"
+#include "runtime/addresses.h"
 #include "runtime/listening_port.h"
 #include "runtime/local_ports.h"
 #include "runtime/lock.h"
@@ -43,10 +44,12 @@ struct pillion {
     struct lock lock;
     atomic_bool reported_device_gone;
     atomic_uint reported_limits; /* a bit for each warning of limits.c */
+    atomic_uint reported_paths;  /* likewise of next_hop.c */
     struct listening_port listeners[MAX_LISTENERS];
     struct address_list addresses;
     struct address_list new_addresses;
     struct local_ports local_ports;
+    struct retired_addresses retired;
 };
 
 __attribute__((format(printf, 3, 4))) void

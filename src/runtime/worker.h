@@ -80,7 +80,6 @@ struct pillion_worker {
     struct link closed_kernel_connections;
     bool is_stopping;
     struct port_leases leases;
-    struct ip_address checked_source; /* the latest that was found to be the device's */
     bool has_outgoing_settings;
     struct tcp_settings outgoing_settings;
     struct worker_counters counters;

@@ -10,6 +10,16 @@ static bool quotes_flight(const struct tcp_connection *c, uint32_t seq)
     return seq - c->snd_una < connection_in_flight(c);
 }
 
+void tcp_too_big(struct tcp_stack *stack, const struct flow *flow, uint32_t mtu)
+{
+    struct tcp_entry *entry = stack_find_entry(stack, flow);
+    if (!entry || entry->state == TCP_STATE_HALF_OPEN || entry->state == TCP_STATE_TIME_WAIT)
+        return;
+    struct tcp_connection *c = container_of(entry, struct tcp_connection, entry);
+    if (c->flight)
+        path_on_too_big(stack, c, mtu);
+}
+
 void icmp_input(struct tcp_stack *stack, struct tcp_entry *entry, const struct segment *error)
 {
     static const uint8_t errno_of[] = {

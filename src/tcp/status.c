@@ -63,6 +63,8 @@ void tcp_configure(struct tcp_stack *stack, struct tcp_connection *c,
         path_update_mss(stack, c);
     else if (!c->syn_sent)
         connection_choose_offer(c);
+    if (settings->dscp != old.dscp)
+        c->route_hint = 0; /* a rule may route by it */
     if (settings->algorithm != old.algorithm)
         congestion_switch(&c->congestion, settings->algorithm);
     if (settings->user_timeout_ms != old.user_timeout_ms)

@@ -129,6 +129,8 @@ int tcp_connect(struct tcp_stack *stack, const struct flow *flow, uint32_t token
 
 /* The flow's next hop cannot be found. That ends a connection attempt, and nothing else. */
 void tcp_unreachable(struct tcp_stack *stack, const struct flow *flow);
+/* A frame of the flow was not sent, since its route takes only that MTU. Route hints stay valid. */
+void tcp_too_big(struct tcp_stack *stack, const struct flow *flow, uint32_t mtu);
 
 /* These behave as their namesakes in pillion.h. */
 int32_t tcp_send(struct tcp_stack *stack, struct tcp_connection *connection, const uint8_t *data,

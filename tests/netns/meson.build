@@ -6,5 +6,6 @@ custom_target(
 )
 
 executable('dropper', 'dropper.c', dependencies: [pillion_shared, threads])
+executable('router', 'router.c', dependencies: pillion_shared)
 
 subdir('api')

@@ -105,6 +105,15 @@ script(error_never_raises_the_mtu_nor_takes_it_below_the_minimum)
     assert_counter(path_mtu_reductions, 2);
 }
 
+script(route_bounds_the_path)
+{
+    send_full_segments(1, false);
+    tcp_too_big(scene.stack, &CONNECTION->entry.flow, 1400);
+    assert_status(path_mtu, 1400);
+    assert_int_equal(ignore_for(0), 2);
+    assert_counter(icmp_errors, 0);
+}
+
 script(link_bounds_the_path)
 {
     send_full_segments(1, false);
