@@ -1,8 +1,14 @@
 /* SPDX-License-Identifier: MIT */
 /* What only the driver can tell. */
-#include "host/device.h"
+#include "host/ethtool.h"
 
+#include "host/device.h"
+#include "host/generic_netlink.h"
+
+#include <errno.h>
+#include <fcntl.h>
 #include <linux/ethtool.h>
+#include <linux/ethtool_netlink.h>
 #include <linux/sockios.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -25,11 +31,60 @@ static bool ask_driver(const char *name, void *command)
     return answered;
 }
 
+struct channels device_channels(const char *name)
+{
+    struct ethtool_channels told = {.cmd = ETHTOOL_GCHANNELS};
+    if (!ask_driver(name, &told))
+        return (struct channels){1, 1, 1};
+    unsigned receive = max_u32(told.rx_count + told.combined_count, 1);
+    return (struct channels){
+        .receive = receive,
+        .transmit = max_u32(told.tx_count + told.combined_count, 1),
+        .most_receive = max_u32(told.max_rx + told.max_combined, receive),
+    };
+}
+
 unsigned device_receive_queues(const char *name)
 {
-    struct ethtool_channels channels = {.cmd = ETHTOOL_GCHANNELS};
-    return ask_driver(name, &channels) ? max_u32(channels.rx_count + channels.combined_count, 1)
-                                       : 1;
+    return device_channels(name).receive;
+}
+
+int device_watch_settings(void)
+{
+    struct generic_netlink *ethtool = generic_netlink_open(ETHTOOL_GENL_NAME);
+    if (!ethtool)
+        return -errno;
+    /* Its only group is the monitor. */
+    int result = mnl_socket_setsockopt(ethtool->netlink.socket, NETLINK_ADD_MEMBERSHIP,
+                                       &ethtool->first_group, sizeof(ethtool->first_group));
+    if (result == 0)
+        result = fcntl(mnl_socket_get_fd(ethtool->netlink.socket), F_DUPFD_CLOEXEC, 0);
+    if (result < 0)
+        result = -errno;
+    generic_netlink_close(ethtool);
+    return result;
+}
+
+bool device_settings_changed(int socket, int ifindex)
+{
+    _Alignas(struct nlmsghdr) char buffer[8192];
+    const struct nlmsghdr *notice = (const void *)buffer;
+    bool changed = false;
+    ssize_t size;
+
+    /* After an overrun, or with a notice that is too long, there is no telling. */
+    while ((size = recv(socket, buffer, sizeof(buffer), MSG_DONTWAIT)) > 0 ||
+           (size < 0 && errno == ENOBUFS)) {
+        uint32_t subject = (uint32_t)ifindex;
+        if (mnl_nlmsg_ok(notice, size > 0 ? (int)size : 0)) {
+            /* Every kind of notice has its header under the same number. */
+            const struct nlattr *header =
+                netlink_find(notice, GENL_HDRLEN, ETHTOOL_A_CHANNELS_HEADER);
+            subject = generic_netlink_nested_u32(header, ETHTOOL_A_HEADER_DEV_INDEX, subject);
+        }
+        changed |= subject == (uint32_t)ifindex;
+    }
+    return changed;
 }
 
 bool device_is_virtual(const char *name)

@@ -29,6 +29,8 @@ struct io_losses {
     uint64_t no_buffer;
     uint64_t ring_full;
     uint64_t not_sent;
+    /* No loss yet: buffers that are neither free nor waiting for the kernel to fill them. */
+    uint64_t frames_out;
 };
 
 struct io;

@@ -1,5 +1,7 @@
 io_sources = files(
+  'budget.c',
   'packet.c',
+  'xsk_memory.c',
   'xsk_open.c',
   'xsk_rings.c',
 )

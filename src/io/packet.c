@@ -62,7 +62,9 @@ static void send_frames(struct io *io, const struct io_frame *frames, unsigned c
 
 static struct io_losses losses(const struct io *io)
 {
-    return (struct io_losses){.not_sent = ((const struct packet_io *)io)->not_sent};
+    const struct packet_io *packet = (const struct packet_io *)io;
+    return (struct io_losses){.not_sent = packet->not_sent,
+                              .frames_out = packet->end - packet->next};
 }
 
 static void close_packet(struct io *io)

@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: MIT */
 /*
- * Sending through a packet socket, for a worker that has no queue of its own: a queue takes one
- * UMEM only. Such a worker's input is handed over by the others.
+ * Sending through a packet socket, for a worker that has no transmit queue of its own: a queue
+ * takes one UMEM only.
  */
 #pragma once
 

@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: MIT */
-/* AF_XDP: one UMEM, and a socket on each of a worker's queues. */
+/* AF_XDP: a socket on each of a worker's queues. Those that it starts with share one UMEM. */
 #pragma once
 
 #include "io/io.h"
@@ -9,6 +9,9 @@ enum {
     XSK_LARGE_FRAME = 4096,
     /* The kernel puts received frames this far into their buffers. */
     XSK_HEADROOM = 256,
+    XSK_MAX_TX_FRAMES = 1024,
+    /* For sending, and for each queue: one batch, which also holds a segment of 64 KB. */
+    XSK_MIN_FRAMES = IO_BATCH,
 };
 
 enum xsk_copy_policy {
@@ -17,14 +20,25 @@ enum xsk_copy_policy {
     XSK_COPY
 };
 
+struct xsk_frames {
+    uint32_t size; /* small or large */
+    uint32_t for_sending;
+    uint32_t per_queue;
+};
+
 struct xsk_config {
     int ifindex;
     /* The queues are first_queue, first_queue + queue_stride and so on. */
     unsigned first_queue;
     unsigned queue_stride;
     unsigned queue_count;
-    uint32_t frame_size; /* small or large */
+    /* Room for xsk_add_queue, and sockets for it, which could not be had without CAP_NET_RAW. */
+    unsigned queue_limit;
+    unsigned spare_sockets;
+    struct xsk_frames frames;
     enum xsk_copy_policy copy_policy;
+    /* Sends in place of the first queue, unless NULL. It is closed with the sockets. */
+    struct io *sender;
 };
 
 struct xsk_outcome {
@@ -37,3 +51,7 @@ struct xsk_outcome {
 /* Returns a negative errno value on failure, with nothing left open. */
 int xsk_open(const struct xsk_config *config, struct io_memory memory, struct io **io,
              struct xsk_outcome *outcome);
+
+/* Binds the next queue to a UMEM of its own, one of `missing` that want memory. Never waits. */
+int xsk_add_queue(struct io *io, struct io_memory memory, unsigned missing,
+                  struct xsk_outcome *outcome);

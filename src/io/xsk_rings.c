@@ -19,9 +19,9 @@ static bool has_input(struct io *io)
 }
 
 /* A zero-copy driver that ran out of buffers stops until it is told of new ones. */
-static void wake_receiver(struct xsk_io *xsk, struct xsk_queue *queue)
+static void wake_receiver(struct xsk_queue *queue)
 {
-    if (xsk->zero_copy && xsk_ring_prod__needs_wakeup(&queue->fill))
+    if (queue->zero_copy && xsk_ring_prod__needs_wakeup(&queue->fill))
         recvfrom(queue->descriptor, NULL, 0, MSG_DONTWAIT, NULL, NULL);
 }
 
@@ -36,6 +36,7 @@ static bool receive(struct io *io, unsigned index, struct io_batch *batch)
 {
     struct xsk_io *xsk = as_xsk(io);
     struct xsk_ring_cons *rx = &xsk->queues[index].rx;
+    const uint8_t *area = xsk->queues[index].area;
     /* The kernel publishes whole frames, so the last of these ends one. */
     rx->cached_prod = __atomic_load_n(rx->producer, __ATOMIC_ACQUIRE);
     uint32_t available = rx->cached_prod - rx->cached_cons;
@@ -48,7 +49,7 @@ static bool receive(struct io *io, unsigned index, struct io_batch *batch)
         unsigned count = 0;
         do {
             descriptor = xsk_ring_cons__rx_desc(rx, rx->cached_cons + taken++);
-            const uint8_t *data = xsk->area + descriptor->addr;
+            const uint8_t *data = area + descriptor->addr;
             prefetch(data, descriptor->len);
             if (count < IO_MAX_PIECES)
                 batch->pieces[pieces + count++] = (struct piece){data, descriptor->len};
@@ -73,14 +74,14 @@ static void release(struct io *io, unsigned index, const struct io_batch *batch)
             xsk_ring_cons__rx_desc(&queue->rx, queue->rx.cached_cons++)->addr & frame_mask;
     xsk_ring_cons__release(&queue->rx, batch->descriptors);
     xsk_ring_prod__submit(&queue->fill, batch->descriptors);
-    wake_receiver(xsk, queue);
+    wake_receiver(queue);
 }
 
 static void reap_completions(struct xsk_io *xsk)
 {
     struct xsk_ring_cons *completion = &xsk->queues[0].completion;
     uint32_t first;
-    uint32_t count = xsk_ring_cons__peek(completion, XSK_TX_FRAMES, &first);
+    uint32_t count = xsk_ring_cons__peek(completion, XSK_MAX_TX_FRAMES, &first);
     if (count == 0)
         return;
     for (uint32_t i = 0; i < count; i++)
@@ -147,10 +148,33 @@ static int descriptor(const struct io *io, unsigned queue)
     return ((const struct xsk_io *)io)->queues[queue].descriptor;
 }
 
+static uint32_t produced(const uint32_t *producer)
+{
+    return __atomic_load_n(producer, __ATOMIC_ACQUIRE);
+}
+
+static struct io_losses sending_losses(const struct xsk_io *xsk)
+{
+    const struct io *sender = xsk->config.sender;
+    if (sender)
+        return sender->operations->losses(sender);
+    const struct xsk_ring_cons *completion = &xsk->queues[0].completion;
+    uint32_t completed = produced(completion->producer) - completion->cached_cons;
+    return (struct io_losses){
+        .not_sent = xsk->not_sent,
+        .frames_out = xsk->config.frames.for_sending - xsk->free_count - completed,
+    };
+}
+
 static struct io_losses losses(const struct io *io)
 {
-    struct io_losses total = {.not_sent = ((const struct xsk_io *)io)->not_sent};
+    const struct xsk_io *xsk = (const struct xsk_io *)io;
+    struct io_losses total = sending_losses(xsk);
     for (unsigned i = 0; i < io->queue_count; i++) {
+        const struct xsk_queue *queue = &xsk->queues[i];
+        uint32_t with_kernel = queue->fill.cached_prod - produced(queue->rx.producer);
+        total.frames_out += queue->frame_count - with_kernel;
+
         struct xdp_statistics statistics = {0};
         socklen_t size = sizeof(statistics);
         getsockopt(descriptor(io, i), SOL_XDP, XDP_STATISTICS, &statistics, &size);
@@ -168,6 +192,36 @@ const struct io_operations xsk_operations = {
     .lend = lend,
     .send = send_frames,
     .flush = flush,
+    .descriptor = descriptor,
+    .losses = losses,
+    .close = xsk_close,
+};
+
+static unsigned lend_from_sender(struct io *io, struct io_frame *frames)
+{
+    struct io *sender = as_xsk(io)->config.sender;
+    return sender->operations->lend(sender, frames);
+}
+
+static void send_by_sender(struct io *io, const struct io_frame *frames, unsigned count)
+{
+    struct io *sender = as_xsk(io)->config.sender;
+    sender->operations->send(sender, frames, count);
+}
+
+static bool flush_sender(struct io *io)
+{
+    struct io *sender = as_xsk(io)->config.sender;
+    return sender->operations->flush(sender);
+}
+
+const struct io_operations xsk_receiver_operations = {
+    .has_input = has_input,
+    .receive = receive,
+    .release = release,
+    .lend = lend_from_sender,
+    .send = send_by_sender,
+    .flush = flush_sender,
     .descriptor = descriptor,
     .losses = losses,
     .close = xsk_close,

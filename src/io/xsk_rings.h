@@ -15,7 +15,9 @@ enum {
 };
 
 enum {
-    XSK_TX_FRAMES = 1024
+    /* The kernel frees a closed socket's queue and locked memory later, from a work queue. */
+    XSK_BUSY_RETRIES = 400,
+    XSK_BUSY_PAUSE_US = 5000,
 };
 
 enum xsk_ring {
@@ -30,7 +32,10 @@ struct xsk_queue {
     struct xsk_ring_cons rx;
     struct xsk_ring_prod fill;
     struct xsk_ring_cons completion;
-    int descriptor;
+    uint8_t *area;
+    uint32_t frame_count;
+    bool zero_copy;
+    int descriptor; /* or -1 */
     struct iovec mappings[XSK_RINGS];
 };
 
@@ -44,10 +49,20 @@ struct xsk_io {
     struct xsk_ring_prod tx;
     /* A stack, so that the frames used next are those still in the cache. */
     unsigned free_count;
-    uint32_t free_frames[XSK_TX_FRAMES];
+    uint32_t free_frames[XSK_MAX_TX_FRAMES];
+    struct xsk_config config;
     struct xsk_queue queues[];
 };
 
 extern const struct io_operations xsk_operations;
+/* The same, but that config.sender sends. */
+extern const struct io_operations xsk_receiver_operations;
 
+/* xsk_memory.c */
+int xsk_register_umem(int socket, void *area, size_t size, uint32_t frame_size);
+/* Stocks the fill ring with the queue's frames, which start at that one of its UMEM. */
+int xsk_make_rings(struct xsk_io *xsk, unsigned index, uint64_t first_frame);
+void xsk_close_socket(struct xsk_queue *queue);
+
+/* xsk_open.c */
 void xsk_close(struct io *io);

@@ -30,6 +30,8 @@ static void take_kernel_events(struct pillion_worker *worker)
     for (int i = 0; i < count; i++) {
         if (events[i].data.u32 == KERNEL_EVENT_NOTICES)
             worker_follow_kernel(worker);
+        else if (events[i].data.u32 == KERNEL_EVENT_SETTINGS)
+            queues_follow(worker);
         else
             kernel_socket_notice(worker, &events[i]);
     }

@@ -1,3 +1,4 @@
+/* SPDX-License-Identifier: MIT */
 #include "runtime/owners.h"
 
 static bool has_queue(const struct owners *owners, unsigned queue)

@@ -1,3 +1,4 @@
+/* SPDX-License-Identifier: MIT */
 /*
  * Every flow belongs to one worker. The choice is fixed at the start, so a connection is found
  * again whatever becomes of the NIC's queues, key and table.

@@ -1,12 +1,42 @@
-/* Which queues a stack takes, and how its workers share them. */
+/* SPDX-License-Identifier: MIT */
+/* Which queues a stack takes, and how its workers share them, their memory and the CPUs. */
 #pragma once
 
+#include "host/interrupts.h"
 #include "io/xsk.h"
 #include "pillion.h"
 
-struct queue_plan {
-    bool is_range; /* the program named its queues, and leaves the rest to others */
+#include <stdatomic.h>
+
+enum {
+    MAX_WORKERS = 256
 };
 
-/* Only after the attach: some drivers change their queues for XDP. Logs why it fails. */
+/* The key of ethtool's notices in a worker's epoll set. */
+#define KERNEL_EVENT_SETTINGS (UINT32_MAX - 1)
+
+/* Queues are counted from the stack's first. Number i belongs to worker i modulo their number. */
+struct queue_plan {
+    bool is_range; /* the program named its queues, and leaves the rest to others */
+    unsigned at_start;
+    unsigned at_most;
+    unsigned transmitting; /* a device may have fewer queues for that */
+    struct xsk_frames frames;
+    enum xsk_copy_policy copy_policy;
+    atomic_bool reported_rss_change;
+    int cpus[MAX_WORKERS];
+};
+
+/* queues.c. Only after the attach: some drivers change their queues for XDP. Logs why it fails. */
 int queues_plan(struct pillion *stack, const struct pillion_options *options);
+/* The part of that which a stack without queues needs too. It has no interrupts. */
+void queues_place_workers(struct pillion *stack, const struct queue_interrupt *interrupts);
+
+/* queue_sockets.c. The first two log why they fail. */
+int queues_open(struct pillion_worker *worker);
+/* Once the worker has its poll set: has frames steered to its sockets, and follows the device. */
+int queues_go_live(struct pillion_worker *worker);
+/* Takes ethtool's notices, and any queue that has been added. Needs the worker's lock. */
+void queues_follow(struct pillion_worker *worker);
+/* The most that the worker can come to have. */
+unsigned queues_limit(const struct pillion_worker *worker);

@@ -47,11 +47,21 @@ void standby_before_sleep(struct pillion_worker *worker)
     worker->standby.watched_since_sleep = false;
 }
 
+/* It needs its own, since it may still be in poll() when the application is there again. */
+static unsigned copy_polls(struct pillion_worker *worker)
+{
+    struct standby *standby = &worker->standby;
+    unsigned shared = POLL_SOCKETS + worker->io->queue_count;
+    for (unsigned i = 0; i < shared; i++)
+        standby->polls[i] = (struct pollfd){.fd = worker->polls[i].fd, .events = POLLIN};
+    standby->polls[shared] = (struct pollfd){.fd = standby->timer, .events = POLLIN};
+    return shared + 1;
+}
+
 /* Entered and left with the lock. Returns once the application is back. */
 static void drive_until_relieved(struct pillion_worker *worker)
 {
     struct standby *standby = &worker->standby;
-    unsigned poll_count = POLL_SOCKETS + worker->io->queue_count + 1;
 
     /* It may have been set and have fired again since it was read, and would end every poll. */
     set_timer(standby, 0);
@@ -69,6 +79,7 @@ static void drive_until_relieved(struct pillion_worker *worker)
             lock_share(&worker->lock);
             continue;
         }
+        unsigned poll_count = copy_polls(worker);
         lock_release(&worker->lock);
         worker_poll(standby->polls, poll_count, monotonic_microseconds(), deadline);
         lock_take(&worker->lock);
@@ -107,17 +118,13 @@ static void *stand_by(void *argument)
 static int prepare(struct pillion_worker *worker)
 {
     struct standby *standby = &worker->standby;
-    size_t shared = POLL_SOCKETS + worker->io->queue_count;
+    size_t shared = POLL_SOCKETS + queues_limit(worker);
 
     standby->polls = arena_reserve(worker->arena, (shared + 1) * sizeof(struct pollfd));
     if (!standby->polls)
         return -ENOMEM;
     standby->timer = timerfd_create(CLOCK_MONOTONIC, TFD_CLOEXEC);
-    if (standby->timer < 0)
-        return -errno;
-    memcpy(standby->polls, worker->polls, shared * sizeof(struct pollfd));
-    standby->polls[shared] = (struct pollfd){.fd = standby->timer, .events = POLLIN};
-    return 0;
+    return standby->timer < 0 ? -errno : 0;
 }
 
 /* It may start again after standby_stop. */
@@ -151,8 +158,12 @@ void standby_stop(struct pillion_worker *worker)
     struct standby *standby = &worker->standby;
     if (!standby->started)
         return;
+    /* An active application must not push the timer ahead again before the standby has seen it. */
+    lock_take(&worker->lock);
     atomic_store(&standby->stopping, true);
+    standby->timer_due = NEVER;
     set_timer(standby, 1);
+    lock_release(&worker->lock);
     pthread_join(standby->thread, NULL);
     standby->started = false;
 }

@@ -98,9 +98,10 @@ static int rest(struct pillion_worker *worker, uint64_t deadline)
 
     worker->counters.sleeps++;
     standby_before_sleep(worker);
+    unsigned poll_count = POLL_SOCKETS + worker->io->queue_count;
     lock_release(&worker->lock);
     uint64_t start = monotonic_microseconds();
-    int error = worker_poll(worker->polls, POLL_SOCKETS + worker->io->queue_count, start, deadline);
+    int error = worker_poll(worker->polls, poll_count, start, deadline);
     lock_take(&worker->lock);
 
     worker_after_sleep(worker, worker->polls);

@@ -1,0 +1,8 @@
+/* SPDX-License-Identifier: MIT */
+/* What the kernel tells of a queue's interrupt, since Linux 6.8 and only for some drivers. */
+#pragma once
+
+#include "host/interrupts.h"
+
+/* Sets `irq` for those of the queues that it knows about. */
+void napi_find_irqs(int ifindex, struct queue_interrupt *queues, unsigned count);
