@@ -3,6 +3,7 @@ without_lto = fat_objects ? ['-fno-lto'] : []
 
 subdir('unit/core')
 subdir('unit/http')
+subdir('unit/runtime')
 subdir('unit/xdp')
 subdir('sim')
 subdir('netns')

@@ -27,6 +27,7 @@ static void add_worker(struct pillion_worker *worker, uint64_t totals[NAME_COUNT
     copy.worker.current_kernel_connections = worker->kernel_connection_count;
     copy.worker.current_port_leases = worker->leases.count;
     copy.worker.current_held_frames = worker->held_count;
+    copy.worker.current_frames_out = losses.frames_out;
     copy.worker.route_queries = worker->paths.route_queries;
     copy.worker.netlink_overruns = worker->paths.overruns;
     lock_release(&worker->lock);

@@ -30,6 +30,7 @@
     X(current_kernel_connections) \
     X(current_port_leases)        \
     X(current_held_frames)        \
+    X(current_frames_out)         \
     X(current_memory_bytes)
 
 struct worker_counters {

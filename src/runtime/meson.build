@@ -22,6 +22,8 @@ runtime_sources = files(
   'owners.c',
   'port_leases.c',
   'privileges.c',
+  'placement.c',
+  'queue_sockets.c',
   'queues.c',
   'routes.c',
   'sets.c',

@@ -17,7 +17,6 @@
 #define PUBLIC __attribute__((visibility("default")))
 
 enum {
-    MAX_WORKERS = 256,
     MAX_LISTENERS = 256
 };
 

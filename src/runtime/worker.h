@@ -55,10 +55,11 @@ struct pillion_worker {
     size_t arena_size;
     unsigned index;
 
-    int kick;          /* an eventfd that ends a sleep */
-    int kernel_events; /* an epoll set: netlink, and the kernel's own sockets */
-    int foreign_loop;  /* the epoll set behind pillion_descriptor, or -1 */
-    int foreign_bell;  /* an eventfd in it, for events that no socket shows */
+    int kick;             /* an eventfd that ends a sleep */
+    int kernel_events;    /* an epoll set: netlink, and the kernel's own sockets */
+    int settings_notices; /* ethtool's, in that set; or -1 */
+    int foreign_loop;     /* the epoll set behind pillion_descriptor, or -1 */
+    int foreign_bell;     /* an eventfd in it, for events that no socket shows */
     bool foreign_bell_rung;
     struct pollfd *polls;
     struct standby standby;

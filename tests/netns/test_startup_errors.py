@@ -99,8 +99,8 @@ def test_missing_privileges(assert_refused, dropped, named):
 
 @pytest.mark.slow
 def test_too_little_locked_memory(assert_refused):
-    through = ["prlimit", "--memlock=1048576", "setpriv", "--bounding-set=-ipc_lock"]
-    assert_refused(through=through, cause="locks 6291456 bytes.* 1048576", cure="CAP_IPC_LOCK")
+    through = ["prlimit", "--memlock=65536", "setpriv", "--bounding-set=-ipc_lock"]
+    assert_refused(through=through, cause="at least 262144 bytes.* 65536", cure="CAP_IPC_LOCK")
 
 
 def test_busy_queue(testbed, assert_refused):
