@@ -1,0 +1,1 @@
+# Programs of our own, written to mTCP's API.
