@@ -143,6 +143,8 @@ int pillion_connect_from(struct pillion_worker *worker, const struct sockaddr *l
 
 /* Copies received bytes out. Returns their number, 0 at the end of the stream, or -EAGAIN. */
 ssize_t pillion_receive(struct pillion_worker *worker, int handle, void *data, size_t size);
+/* The same, but the bytes stay to be received, as with MSG_PEEK. */
+ssize_t pillion_preview(struct pillion_worker *worker, int handle, void *data, size_t size);
 
 /*
  * Receives without copying: points at the first run of received bytes and returns its length, or

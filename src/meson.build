@@ -100,3 +100,5 @@ import('pkgconfig').generate(
   # The run path lets a program find the library under any prefix.
   libraries: ['-L${libdir}', '-Wl,-rpath,${libdir}', '-lpillion'],
 )
+
+subdir('compat')

@@ -7,14 +7,15 @@ control_sources = files(
 )
 
 # The transport alone. It knows nothing of the stack.
+control_library = static_library(
+  'pillion-control',
+  control_sources,
+  include_directories: internal_headers,
+  gnu_symbol_visibility: 'hidden',
+  pic: true,
+)
 control_dep = declare_dependency(
-  link_with: static_library(
-    'pillion-control',
-    control_sources,
-    include_directories: internal_headers,
-    gnu_symbol_visibility: 'hidden',
-    pic: true,
-  ),
+  link_with: control_library,
   include_directories: internal_headers,
   dependencies: threads,
 )

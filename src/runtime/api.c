@@ -39,6 +39,20 @@ PUBLIC ssize_t pillion_receive(struct pillion_worker *worker, int handle, void *
     return result;
 }
 
+PUBLIC ssize_t pillion_preview(struct pillion_worker *worker, int handle, void *data, size_t size)
+{
+    ssize_t result;
+    if (size == 0)
+        return -EINVAL;
+    struct handle *entry = enter_connection(worker, handle, &result);
+    if (is_ours(entry))
+        result = tcp_preview(entry->connection, data, clamp_size(size));
+    else if (entry)
+        result = kernel_connection_preview(entry->kernel, data, size);
+    worker_leave(worker);
+    return result;
+}
+
 PUBLIC ssize_t pillion_peek(struct pillion_worker *worker, int handle, const void **data)
 {
     ssize_t result;

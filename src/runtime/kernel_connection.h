@@ -75,6 +75,7 @@ int kernel_connection_unacknowledged(const struct kernel_connection *c);
 
 uint32_t kernel_connection_events(struct kernel_connection *c);
 ssize_t kernel_connection_receive(struct kernel_connection *c, void *data, size_t size);
+ssize_t kernel_connection_preview(struct kernel_connection *c, void *data, size_t size);
 ssize_t kernel_connection_peek(struct kernel_connection *c, const void **data);
 int kernel_connection_consume(struct kernel_connection *c, size_t size);
 ssize_t kernel_connection_send(struct kernel_connection *c, const void *data, size_t size);

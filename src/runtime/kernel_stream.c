@@ -162,6 +162,18 @@ ssize_t kernel_connection_receive(struct kernel_connection *c, void *data, size_
     return staged + (more > 0 ? more : 0);
 }
 
+ssize_t kernel_connection_preview(struct kernel_connection *c, void *data, size_t size)
+{
+    uint32_t staged = (uint32_t)min_u64(size, staged_size(&c->received));
+    if (staged > 0)
+        memcpy(data, c->received.data + c->received.start, staged);
+    size_t rest = size - staged;
+    ssize_t more = rest > 0 ? recv(c->socket, (uint8_t *)data + staged, rest, MSG_PEEK) : 0;
+    if (more <= 0)
+        more = outcome(c, EPOLLIN, more, rest);
+    return more < 0 && staged == 0 ? more : staged + (more > 0 ? more : 0);
+}
+
 ssize_t kernel_connection_peek(struct kernel_connection *c, const void **data)
 {
     struct staged_bytes *received = &c->received;

@@ -225,7 +225,7 @@ int tcp_consume(struct tcp_stack *stack, struct tcp_connection *c, uint32_t size
     return 0;
 }
 
-int32_t tcp_receive(struct tcp_stack *stack, struct tcp_connection *c, uint8_t *data, uint32_t size)
+int32_t tcp_preview(const struct tcp_connection *c, uint8_t *data, uint32_t size)
 {
     const uint8_t *first;
     int32_t available = tcp_peek(c, &first);
@@ -233,6 +233,13 @@ int32_t tcp_receive(struct tcp_stack *stack, struct tcp_connection *c, uint8_t *
         return available;
     size = min_u32(size, c->received.length);
     position_read(buffer_front(&c->received), data, size);
-    tcp_consume(stack, c, size);
     return (int32_t)size;
+}
+
+int32_t tcp_receive(struct tcp_stack *stack, struct tcp_connection *c, uint8_t *data, uint32_t size)
+{
+    int32_t copied = tcp_preview(c, data, size);
+    if (copied > 0)
+        tcp_consume(stack, c, (uint32_t)copied);
+    return copied;
 }

@@ -140,6 +140,7 @@ int32_t tcp_reserve(struct tcp_stack *stack, struct tcp_connection *connection, 
 int tcp_commit(struct tcp_stack *stack, struct tcp_connection *connection, uint32_t size);
 int32_t tcp_receive(struct tcp_stack *stack, struct tcp_connection *connection, uint8_t *data,
                     uint32_t size);
+int32_t tcp_preview(const struct tcp_connection *connection, uint8_t *data, uint32_t size);
 int32_t tcp_peek(const struct tcp_connection *connection, const uint8_t **data);
 int tcp_consume(struct tcp_stack *stack, struct tcp_connection *connection, uint32_t size);
 int tcp_shutdown(struct tcp_stack *stack, struct tcp_connection *connection);
