@@ -4,6 +4,7 @@
 
 #include "common/log.h"
 #include "common/user.h"
+#include "httpd/notify.h"
 #include "httpd/port.h"
 #include "httpd/root.h"
 #include "httpd/server.h"
@@ -91,6 +92,7 @@ static void supervise(struct httpd *httpd)
         } else if (crew_order(crew) == CREW_WORK) {
             httpd->stop_deadline = clock_now() + httpd->settings.stop_timeout;
             crew_give_order(crew, CREW_FINISH);
+            notify_manager("STOPPING=1");
         } else {
             log_line("stopping now; unfinished responses are cut off");
             httpd->stop_deadline = 0;
@@ -114,6 +116,7 @@ static bool serve(struct httpd *httpd)
     log_line("listening on %s, port %u, serving %s",
              steers ? settings->stack.device : "every interface", (unsigned)settings->port,
              settings->root);
+    notify_manager("READY=1");
     supervise(httpd);
     return !settings->stack.counters_path || report_counters(httpd);
 }

@@ -4,7 +4,10 @@ import random
 import secrets
 from pathlib import Path
 
+from pillion_lab.host import Interface
+from pillion_lab.namespace import NamespaceHost
 from pillion_lab.programs import find_program
+from pillion_lab.workspace import Workspace
 from transfers import SMALL, assert_serves
 
 FEWEST = ("bpf", "net_admin", "net_raw")
@@ -71,3 +74,29 @@ def assert_unprivileged(pid, uid, gid=None, groups=()):
         assert thread["Uid"] == [str(uid)] * 4
         assert thread["Gid"] == [str(uid if gid is None else gid)] * 4
         assert sorted(map(int, thread["Groups"])) == sorted(groups)
+
+
+def ip_batch(host, *lines):
+    host.run(["sh", "-ec", 'printf "%s\\n" "$@" | ip -batch -', "sh", *lines])
+
+
+def add_macvlan(testbed, number, *options, parent="dut0", own_namespace=True):
+    """A host at 198.18.0.NUMBER, whose interface is a macvlan device on the device under test's."""
+    name, mac = f"mv{number}", f"02:00:00:00:01:{number:02x}"
+    interface = Interface(name, mac, f"198.18.0.{number}", f"fd00::{number}")
+    namespace = testbed.dut.namespace
+    if own_namespace:
+        namespace = Workspace(testbed.scratch).add_namespace(name)
+    host = NamespaceHost(namespace, interface, testbed.scratch)
+    host.processes = testbed.dut.processes
+    creation = ["ip", "link", "add", name, "link", parent, "address", mac, "netns", namespace]
+    testbed.dut.run([*creation, *options, "type", "macvlan", "mode", "bridge"])
+    host.run(["sh", "-c", f"echo 0 >/proc/sys/net/ipv6/conf/{name}/accept_dad"])
+    ip_batch(
+        host,
+        f"address add {interface.ipv4}/24 dev {name}",
+        f"address add {interface.ipv6}/64 dev {name} nodad",
+        f"link set {name} up",
+        "link set lo up",
+    )
+    return host

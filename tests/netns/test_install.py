@@ -7,13 +7,14 @@ import subprocess
 
 import pytest
 
+from deployed import start_listening
 from pillion_lab.httpd import Httpd
 from transfers import assert_curl_fetches, assert_echoes
 
 pytestmark = [
     pytest.mark.slow,
     pytest.mark.unsanitized("the installed build is always the optimised one"),
-    pytest.mark.commands("cc", "curl", "nm", "pkg-config"),
+    pytest.mark.commands("bwrap", "cc", "curl", "ldd", "nm", "pkg-config", "systemd-analyze"),
 ]
 
 
@@ -52,6 +53,28 @@ def test_the_example_builds_and_runs(testbed, xdp_mode, prefix, echo_built_with_
 def test_the_installed_server_runs_as_it_is(testbed, xdp_mode, prefix, site):
     httpd = Httpd(testbed.dut, site, testbed.scratch, xdp_mode=xdp_mode, build=prefix)
     assert_curl_fetches(testbed.peer, httpd.url("/small"), site / "small")
+
+
+def test_the_installed_files_alone_run_in_an_empty_root(testbed, prefix, site):
+    libraries = re.findall(r"(/.*) \(0x", output_of("ldd", prefix / "bin/pillion-httpd"))
+    command = ["bwrap", "--die-with-parent", "--clearenv", "--ro-bind", prefix, "/opt/moved"]
+    for path in (*libraries, "/sys"):
+        command += ["--ro-bind", path, path]
+    command += ["--ro-bind", site, "/www", "--dir", "/unrelated", "--chdir", "/unrelated"]
+    command += ["/opt/moved/bin/pillion-httpd", "--dev", "dut0", "--root", "/www"]
+    start_listening(testbed.dut, command)
+    assert_curl_fetches(testbed.peer, testbed.dut.url("/small"), site / "small")
+
+
+def test_systemd_accepts_the_installed_unit(prefix):
+    units = prefix / "lib/systemd/system"
+    assert f'ExecStart="{prefix}/bin/' in (units / "pillion-httpd@.service").read_text()
+    # It leaves a mark in /run, and only warns of a setting that it cannot read.
+    private = ["bwrap", "--dev-bind", "/", "/", "--tmpfs", "/run"]
+    command = [*private, "systemd-analyze", "verify", units / "pillion-httpd@eth0.service"]
+    result = subprocess.run(command, capture_output=True, text=True, check=False)
+    assert result.returncode == 0, result.stderr
+    assert "pillion" not in result.stdout + result.stderr
 
 
 def test_the_installed_lab_runs_as_it_is(prefix):
