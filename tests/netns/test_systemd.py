@@ -118,7 +118,8 @@ def test_a_run_keeps_within_the_units_restrictions(build, testbed, unit, manager
     families = set(re.findall(r" socket(?:pair)?\((\w+)", trace))
     assert families == set(unit["RestrictAddressFamilies"].split())
     assert not re.findall(r"PROT_WRITE\|PROT_EXEC|mprotect\(.*PROT_EXEC|CLONE_NEW\w+", trace)
-    assert not CHANGES_FILES.findall(trace)
+    # The file system is read-only, but for /proc, where threads get their names.
+    assert not [call for call in CHANGES_FILES.findall(trace) if "/proc/self/task/" not in call]
     paths = re.findall(r'^\d+ +\w+\((?:AT_FDCWD, )?"(/[^"]*)"', trace, re.M)
     assert str(root) in paths
     assert not [path for path in paths if HIDDEN.match(path)]
