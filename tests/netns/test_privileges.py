@@ -9,11 +9,13 @@ import signal
 import pytest
 
 from deployed import (
+    DEFAULT_MEMLOCK,
     FEWEST,
     as_user,
     assert_serves_anew,
     assert_unprivileged,
     httpd_command,
+    ip_batch,
     public_site,
     start_listening,
     threads_of,
@@ -21,6 +23,7 @@ from deployed import (
 )
 from pillion_lab.programs import find_program
 from pillion_lab.waiting import wait_until
+from transfers import assert_curl_fetches
 
 pytestmark = pytest.mark.commands("setpriv", "prlimit")
 
@@ -98,6 +101,57 @@ def test_a_missing_capability_is_named(command, refusal_of, missing):
     rest = [name for name in FOR_PORT_80 if name != missing]
     message = refusal_of(as_user(unused_uid(), rest) + command())
     assert [name for name in FOR_PORT_80 if f"CAP_{name.upper()}" in message] == [missing]
+
+
+@pytest.mark.commands("curl")
+@pytest.mark.link(queues=4)
+def test_frames_that_would_exceed_the_locked_memory_are_fewer(testbed, command, xdp_mode):
+    server = start_listening(
+        testbed.dut, as_user(unused_uid(), FOR_PORT_80) + command("--cores", 4, "--xdp", xdp_mode)
+    )
+    taken, wanted = re.search(r"frames take (\d+) instead of (\d+)", server.stderr).groups()
+    assert int(taken) <= DEFAULT_MEMLOCK < 16 << 20 <= int(wanted)
+    assert_curl_fetches(testbed.peer, testbed.dut.url("/medium"), public_site(testbed) / "medium")
+
+
+def test_too_little_locked_memory_is_told_in_bytes_unless_it_may_be_exceeded(
+    testbed, command, refusal_of
+):
+    uid = unused_uid()
+    message = refusal_of(as_user(uid, FOR_PORT_80, memlock=65536) + command())
+    assert re.search(r"need at least \d+ bytes.* 65536 .*ulimit -l.*CAP_IPC_LOCK", message)
+    start_listening(testbed.dut, as_user(uid, [*FOR_PORT_80, "ipc_lock"], 65536) + command())
+    assert_serves_anew(testbed.peer, testbed.dut.address())
+
+
+def test_new_peers_and_addresses_are_served_after_the_drop(testbed, command, family):
+    start_listening(testbed.dut, as_user(unused_uid(), FOR_PORT_80) + command())
+    form, suffix = ("198.18.0.{}", "/24") if family == 4 else ("fd00::{}", "/64 nodad")
+    own, stranger = form.format(7), form.format(8)
+    ip_batch(testbed.dut, f"address add {own}{suffix} dev dut0")
+    # With its own entry the peer asks nothing, so only the server can make Linux resolve it.
+    ip_batch(
+        testbed.peer,
+        f"address add {stranger}{suffix} dev peer0",
+        f"route add {own} dev peer0 src {stranger}",
+        f"neighbour add {own} dev peer0 lladdr {testbed.dut.interface.mac}",
+    )
+    assert_serves_anew(testbed.peer, own)
+    entry = testbed.dut.run(["ip", "neighbour", "show", stranger]).stdout
+    assert testbed.peer.interface.mac in entry
+
+
+def test_the_load_generator_connects_after_its_drop(build, testbed, family):
+    root, uid = public_site(testbed), unused_uid()
+    server = [find_program("pillion-httpd", build), "--io", "kernel", "--root", root]
+    start_listening(testbed.peer, [*as_user(uid, ()), *server, "--port", 8080])
+    load = [find_program("pillion-load", build), "--dev", "dut0", "--user", uid, "-c", 4]
+    load += ["--close", "--rate", 200, "-d", 60, "--json"]
+    client = testbed.dut.start([*load, testbed.peer.url("/small", port=8080, family=family)])
+    wait_until(lambda: testbed.peer.tcp_counters()["PassiveOpens"] >= 20, "connections")
+    assert_unprivileged(client.pid, uid)
+    assert client.stop() == 0
+    assert json.loads(client.stdout)["errors"] == 0
 
 
 @pytest.mark.parametrize("missing", ["setuid", "setgid"])

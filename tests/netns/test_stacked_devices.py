@@ -124,18 +124,22 @@ def test_two_programs_in_two_namespaces_outlive_each_other(testbed, serve):
 
 
 def test_two_programs_in_one_namespace_outlive_each_other(testbed, serve, family):
-    """On one subnet, so Linux's route to the peer names only one of the two devices."""
+    """On one subnet, where Linux must be told to keep each address to its own device."""
     testbed.dut.run(["ip", "address", "flush", "dev", "dut0"])
     testbed.dut.run(["sh", "-c", "echo 1 >/proc/sys/net/ipv4/conf/all/arp_ignore"])
     first, second = (add_macvlan(testbed, number, own_namespace=False) for number in (11, 12))
-    victim = serve(first, port=81)
-    serve(second, port=82)
+    for version, subnet in ((4, "198.18.0.0/24"), (6, "fd00::/64")):
+        ip = ["ip", f"-{version}"]
+        testbed.dut.run([*ip, "route", "add", subnet, "dev", "mv12", "table", 12])
+        testbed.dut.run([*ip, "rule", "add", "from", second.address(version), "table", 12])
+    victim, survivor = serve(first, port=81), serve(second, port=82)
     with testbed.peer.connect(second.address(family), 82) as connection:
         assert_serves(connection)
         assert_serves_anew(testbed.peer, first.address(family), 81)
         victim.process.kill()
         assert_serves(connection)
     assert_serves_anew(testbed.peer, second.address(family), 82)
+    assert survivor.counters()["frames_sent_through_linux"] == 0
 
 
 def test_siblings_talk_to_each_other(build, testbed, serve, site):
