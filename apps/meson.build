@@ -43,6 +43,7 @@ httpd_dep = declare_dependency(
     'httpd',
     'httpd/cache.c',
     'httpd/connection.c',
+    'httpd/notify.c',
     'httpd/port.c',
     'httpd/primes.c',
     'httpd/reply.c',

@@ -2,6 +2,7 @@
 without_lto = fat_objects ? ['-fno-lto'] : []
 
 subdir('unit/core')
+subdir('unit/host')
 subdir('unit/http')
 subdir('unit/runtime')
 subdir('unit/xdp')

@@ -4,6 +4,7 @@
 
 #include "host/device.h"
 #include "host/generic_netlink.h"
+#include "host/stacking.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -34,8 +35,10 @@ static bool ask_driver(const char *name, void *command)
 struct channels device_channels(const char *name)
 {
     struct ethtool_channels told = {.cmd = ETHTOOL_GCHANNELS};
-    if (!ask_driver(name, &told))
-        return (struct channels){1, 1, 1};
+    if (!ask_driver(name, &told)) {
+        unsigned queues = max_u32(stacking_read(name).queues, 1);
+        return (struct channels){queues, queues, queues};
+    }
     unsigned receive = max_u32(told.rx_count + told.combined_count, 1);
     return (struct channels){
         .receive = receive,
@@ -89,16 +92,14 @@ bool device_settings_changed(int socket, int ifindex)
 
 bool device_is_virtual(const char *name)
 {
-    static const char *const drivers[] = {
-        "veth", "netkit", "tun", "macvlan", "ipvlan", "bridge", "virtio_net", "vif",
-    };
+    static const char *const drivers[] = {"veth", "netkit", "tun", "virtio_net", "vif"};
     struct ethtool_drvinfo info = {.cmd = ETHTOOL_GDRVINFO};
     if (!ask_driver(name, &info))
         return false;
     for (size_t i = 0; i < sizeof(drivers) / sizeof(*drivers); i++)
         if (strncmp(info.driver, drivers[i], sizeof(info.driver)) == 0)
             return true;
-    return false;
+    return stacking_read(name).kind != NULL;
 }
 
 bool device_read_rss(const char *name, struct rss *rss)

@@ -17,4 +17,5 @@ host_sources = files(
   'route.c',
   'rules.c',
   'spans.c',
+  'stacking.c',
 )

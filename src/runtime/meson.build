@@ -29,6 +29,7 @@ runtime_sources = files(
   'sets.c',
   'socket_options.c',
   'stack.c',
+  'stacked_device.c',
   'standby.c',
   'verbs.c',
   'wait.c',

@@ -4,6 +4,7 @@
 #include "runtime/kernel_connection.h"
 #include "runtime/kernel_io.h"
 #include "runtime/privileges.h"
+#include "runtime/stacked_device.h"
 #include "runtime/verbs.h"
 #include "runtime/worker.h"
 
@@ -217,7 +218,7 @@ static int start_on_kernel_sockets(struct pillion *stack, const struct pillion_o
     return error;
 }
 
-static int start(struct pillion *stack, const struct pillion_options *options)
+static int start(struct pillion *stack, struct pillion_options *options)
 {
     const char *fault = fault_in(options);
     if (fault) {
@@ -227,6 +228,8 @@ static int start(struct pillion *stack, const struct pillion_options *options)
     if (options->io == PILLION_IO_KERNEL)
         return start_on_kernel_sockets(stack, options);
     int error = find_device(stack, options->device);
+    if (!error)
+        error = stacked_device_adapt(stack, options);
     if (!error)
         error = attach(stack, options);
     if (!error)

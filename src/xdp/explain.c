@@ -196,7 +196,8 @@ void explain_refusal(const struct pipeline_config *config, const struct refusal 
     }
     append(message, "%s; ", cause_of(refusal));
     if (refusal->error == -EEXIST || refusal->error == -EBUSY) {
-        append(message, "remove the XDP program that 'ip link' shows on it or on its master");
+        append(message, "remove the XDP program that 'ip link' shows on it, on its master or on a "
+                        "macvlan or VLAN device above it; one of those can be started afterwards");
     } else if (native && refusal->error != -ENODEV) {
         append(message, "use generic mode, or ");
         append_native_cure(config, refusal, message);
