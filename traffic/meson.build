@@ -84,3 +84,12 @@ executable(
   dependencies: pillion_static,
   install: true,
 )
+
+executable(
+  'pillion-mtcp-server',
+  'epoll_server/main.c',
+  'epoll_server/on_mtcp.c',
+  link_with: traffic_common,
+  dependencies: mtcp_static,
+  install: true,
+)
