@@ -1,3 +1,4 @@
+subdir('capture')
 subdir('control')
 subdir('xdp')
 subdir('io')
@@ -67,6 +68,7 @@ runtime_dependencies = [
 ]
 runtime_library = static_library(
   'pillion-runtime',
+  capture_sources,
   io_sources,
   host_sources,
   runtime_sources,

@@ -1,6 +1,7 @@
 # For the dozens of small programs, whose link-time optimisation would take minutes.
 without_lto = fat_objects ? ['-fno-lto'] : []
 
+subdir('unit/capture')
 subdir('unit/core')
 subdir('unit/host')
 subdir('unit/http')

@@ -178,6 +178,10 @@ static bool check_required(const struct command *command, const bool *given)
 
 static bool take_operand(const struct command *command, int count, char **operands)
 {
+    if (command->operands) {
+        *command->operands = operands;
+        return true;
+    }
     int wanted = command->operand_name ? 1 : 0;
     if (count < wanted)
         log_line("the %s is missing", command->operand_name);

@@ -42,6 +42,7 @@ struct command {
     size_t flag_count;
     const char *operand_name; /* NULL if it takes no operand */
     const char **operand;
+    char ***operands; /* instead of those two: takes any number, which end with NULL */
 };
 
 /* Exits after --help, --version or wrong usage. */

@@ -109,10 +109,6 @@ static bool serve(struct httpd *httpd)
         !root_check(settings->root) || !crew_start(&httpd->crew, httpd->stack, work, httpd))
         return false;
     bool steers = settings->stack.io == PILLION_IO_XDP;
-    if (steers)
-        log_line("traffic steered to port %u does not pass netfilter: the rules of nftables and "
-                 "iptables do not apply to it",
-                 (unsigned)settings->port);
     log_line("listening on %s, port %u, serving %s",
              steers ? settings->stack.device : "every interface", (unsigned)settings->port,
              settings->root);

@@ -2,11 +2,13 @@
 /* pillion: the operator's command. */
 #include <stddef.h>
 
+#include "pillion/capture/capture.h"
 #include "pillion/status.h"
 #include "pillion/subcommand.h"
 
 static const struct subcommand subcommands[] = {
     {"status", "the programs on an interface, and how they run", status_main},
+    {"capture", "the frames that tcpdump cannot see, as pcapng", capture_main},
     {NULL, NULL, NULL},
 };
 

@@ -6,6 +6,7 @@ pillion_command_sources = files(
   'subcommand.c',
 )
 pillion_command_dependencies = [app_common_dep, control_dep, xdp_dep, dependency('jansson')]
+subdir('capture')
 
 executable(
   'pillion',

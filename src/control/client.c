@@ -133,26 +133,46 @@ static int add_program(struct control_program **programs, int count, struct cont
     return count + 1;
 }
 
-int control_find(int ifindex, struct control_program **programs)
+int control_list_names(int (*take)(void *context, struct control_name name), void *context)
 {
     char line[256];
     struct control_name name;
-    int count = 0;
+    int error = 0;
 
-    *programs = NULL;
     FILE *sockets = fopen("/proc/thread-self/net/unix", "re");
     if (!sockets)
         return -errno;
-    while (count >= 0 && fgets(line, sizeof(line), sockets))
-        if (read_listener(line, &name) &&
-            (ifindex == CONTROL_ANY_INTERFACE || name.ifindex == ifindex))
-            count = add_program(programs, count, name);
+    while (!error && fgets(line, sizeof(line), sockets))
+        if (read_listener(line, &name))
+            error = take(context, name);
     fclose(sockets);
-    if (count >= 0)
-        return sort_and_thin(*programs, count);
+    return error;
+}
+
+struct search {
+    int ifindex;
+    int count;
+    struct control_program **programs;
+};
+
+static int add_if_wanted(void *context, struct control_name name)
+{
+    struct search *search = context;
+    if (search->ifindex == CONTROL_ANY_INTERFACE || name.ifindex == search->ifindex)
+        search->count = add_program(search->programs, search->count, name);
+    return search->count < 0 ? search->count : 0;
+}
+
+int control_find(int ifindex, struct control_program **programs)
+{
+    struct search search = {ifindex, 0, programs};
+    *programs = NULL;
+    int error = control_list_names(add_if_wanted, &search);
+    if (!error)
+        return sort_and_thin(*programs, search.count);
     free(*programs);
     *programs = NULL;
-    return count;
+    return error;
 }
 
 static int status_of(const struct control_header *header, const char *verb)

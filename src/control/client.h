@@ -31,6 +31,9 @@ struct control_program {
  */
 int control_find(int ifindex, struct control_program **programs);
 
+/* Names on all interfaces, perhaps repeated. It wakes no program. An error from `take` ends it. */
+int control_list_names(int (*take)(void *context, struct control_name name), void *context);
+
 /*
  * Returns a descriptor, which the caller closes, and which turns readable when the program goes.
  * -EACCES if we are refused, -EPIPE if it has gone, -ETIMEDOUT, -EUSERS if it has no room, and

@@ -19,3 +19,4 @@ host_sources = files(
   'spans.c',
   'stacking.c',
 )
+subdir('netfilter')

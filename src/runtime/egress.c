@@ -71,6 +71,8 @@ static void send_held_frames(struct pillion_worker *worker)
         worker->held_count--;
     }
     worker->held_may_move = at != &worker->held;
+    if (unlikely(worker->taps))
+        tap_sending(worker->taps, frames, count);
     if (count > 0)
         io->operations->send(io, frames, count);
 }
@@ -101,6 +103,8 @@ static bool send_batch(struct pillion_worker *worker)
     unsigned count = tcp_output(worker->tcp, written, room);
     for (unsigned i = 0; i < count; i++)
         frames[i].length = address_frame(worker, &written[i]) ? written[i].length : 0;
+    if (unlikely(worker->taps))
+        tap_sending(worker->taps, frames, count);
     if (count > 0)
         io->operations->send(io, frames, count);
     return room > 0;

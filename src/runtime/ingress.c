@@ -40,6 +40,8 @@ static bool receive_from_queue(struct pillion_worker *worker, unsigned queue)
     if (!io->operations->receive(io, queue, &batch))
         return false;
 
+    if (unlikely(worker->taps))
+        tap_received(worker->taps, batch.pieces, batch.piece_counts, batch.frames);
     const struct piece *pieces = batch.pieces;
     for (unsigned i = 0; i < batch.frames; i++) {
         unsigned count = batch.piece_counts[i];

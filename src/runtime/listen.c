@@ -1,5 +1,6 @@
 /* SPDX-License-Identifier: MIT */
 /* Listeners: a worker's accept queue, and its share of the clients that Linux accepts. */
+#include "runtime/bypass.h"
 #include "runtime/kernel_connection.h"
 #include "runtime/worker.h"
 
@@ -111,6 +112,8 @@ static int listen_with(struct pillion_worker *const *workers, unsigned count,
     }
     if (error)
         explain_failure(stack, &endpoint, error);
+    else
+        bypass_warn(stack, &endpoint);
     return error ? error : number;
 }
 

@@ -2,6 +2,8 @@ runtime_sources = files(
   'account.c',
   'addresses.c',
   'api.c',
+  'bypass.c',
+  'captures.c',
   'connect.c',
   'counters.c',
   'drive.c',

@@ -3,6 +3,7 @@
 #include "io/xsk.h"
 #include "runtime/kernel_connection.h"
 #include "runtime/kernel_io.h"
+#include "runtime/bypass.h"
 #include "runtime/privileges.h"
 #include "runtime/stacked_device.h"
 #include "runtime/verbs.h"
@@ -173,6 +174,8 @@ static int go_live(struct pillion *stack)
     if (!error && stack->frames_are_limited)
         error = pipeline_limit_frames(stack->pipeline, stack->frame_size - XSK_HEADROOM);
     if (!error)
+        bypass_start(stack);
+    if (!error)
         error = stack_start_threads(stack);
     if (error)
         stack_log(stack, PILLION_LOG_ERROR,
@@ -197,6 +200,7 @@ static void destroy(struct pillion *stack)
     local_ports_close(&stack->local_ports);
     for (unsigned i = 0; i < stack->worker_count && stack->workers[i]; i++)
         worker_destroy(stack->workers[i]);
+    bypass_stop(stack);
     free(stack);
 }
 

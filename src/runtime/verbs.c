@@ -1,11 +1,14 @@
 /* SPDX-License-Identifier: MIT */
 #include "runtime/verbs.h"
 
+#include "runtime/captures.h"
+
 enum {
     LOCK_PATIENCE_US = 50000
 };
 
 static const struct control_verb verbs[] = {
+    {"capture", captures_answer},
     {NULL, NULL},
 };
 

@@ -2,6 +2,7 @@
 /* A worker is an arena and a lock. Whoever holds the lock drives it; all here needs the lock. */
 #pragma once
 
+#include "capture/tap.h"
 #include "host/paths.h"
 #include "io/io.h"
 #include "runtime/counters.h"
@@ -48,6 +49,7 @@ struct pillion_worker {
     uint64_t now;
     struct tcp_stack *tcp;
     struct io *io;
+    struct tap *taps; /* NULL unless a capture is running */
     struct event_set *awaited; /* NULL unless the application is in a wait */
     struct pillion *stack;
     struct inbox *inbox; /* NULL if it is the only worker */

@@ -56,7 +56,6 @@ def test_bad_command_lines_name_the_cause(testbed, command, site):
 def test_without_a_file_counters_go_to_standard_error(testbed, command, site):
     process = testbed.dut.start([*command, "--root", site])
     process.wait_for_line("listening on")
-    assert process.stderr.count("netfilter") == 1
     process.send_signal(signal.SIGUSR1)
     report = json.loads(process.wait_for_line('"counters"'))
     assert (report["version"], report["counters"]["http_requests"]) == (1, 0)
