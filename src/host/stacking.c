@@ -20,18 +20,6 @@ static const char *const stacked_kinds[] = {
 /* Not a VRF, whose members keep their own addresses. */
 static const char *const master_kinds[] = {"bond", "bridge", "openvswitch", "team", NULL};
 
-static const struct nlattr *find_nested(const struct nlattr *nest, uint16_t type)
-{
-    if (!nest)
-        return NULL;
-    const struct nlattr *each;
-    mnl_attr_for_each_nested (each, nest) {
-        if (mnl_attr_get_type(each) == type)
-            return each;
-    }
-    return NULL;
-}
-
 static uint32_t number_in(const struct nlmsghdr *link, uint16_t type)
 {
     const struct nlattr *attribute = netlink_find(link, sizeof(struct ifinfomsg), type);
@@ -48,7 +36,7 @@ static const char *match(const struct nlattr *kind, const char *const *kinds)
 
 static bool keeps_tags(const struct nlattr *vlan_data)
 {
-    const struct nlattr *attribute = find_nested(vlan_data, IFLA_VLAN_FLAGS);
+    const struct nlattr *attribute = netlink_find_nested(vlan_data, IFLA_VLAN_FLAGS);
     const struct ifla_vlan_flags *flags = attribute ? mnl_attr_get_payload(attribute) : NULL;
     /* The kernel leaves the attribute out when no flag is set. */
     return !flags || !(flags->flags & VLAN_FLAG_REORDER_HDR);
@@ -58,8 +46,8 @@ struct stacking stacking_parse(const struct nlmsghdr *link)
 {
     const struct nlattr *info = netlink_find(link, sizeof(struct ifinfomsg), IFLA_LINKINFO);
     struct stacking stacking = {
-        .kind = match(find_nested(info, IFLA_INFO_KIND), stacked_kinds),
-        .master_kind = match(find_nested(info, IFLA_INFO_SLAVE_KIND), master_kinds),
+        .kind = match(netlink_find_nested(info, IFLA_INFO_KIND), stacked_kinds),
+        .master_kind = match(netlink_find_nested(info, IFLA_INFO_SLAVE_KIND), master_kinds),
     };
 
     /* A frame keeps its parent's queue number, if this device has such a queue. */
@@ -67,7 +55,7 @@ struct stacking stacking_parse(const struct nlmsghdr *link)
         stacking.queues =
             min_u32(number_in(link, IFLA_NUM_RX_QUEUES), number_in(link, IFLA_NUM_TX_QUEUES));
     if (stacking.kind && strcmp(stacking.kind, "vlan") == 0)
-        stacking.keeps_vlan_tags = keeps_tags(find_nested(info, IFLA_INFO_DATA));
+        stacking.keeps_vlan_tags = keeps_tags(netlink_find_nested(info, IFLA_INFO_DATA));
     if (stacking.master_kind)
         if_indextoname(number_in(link, IFLA_MASTER), stacking.master);
     return stacking;
