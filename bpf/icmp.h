@@ -85,5 +85,7 @@ static __noinline bool parse_icmp_error(struct xdp_md *frame, __u32 offset, stru
     if (ip_size == 0 || !read_header(frame, offset + ip_size, &tcp, sizeof(tcp)))
         return false;
     packet->destination.port = bpf_ntohs(tcp.ports.source);
+    packet->quote_offset = offset;
+    packet->tcp_offset = offset + ip_size;
     return true;
 }

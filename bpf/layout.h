@@ -6,13 +6,34 @@
 
 enum {
     /* Raise it with any change to this file's layouts, the order of the reasons included. */
-    LAYOUT_VERSION = 1,
+    LAYOUT_VERSION = 2,
 
     LAYOUT_PORTS = 65536,
     LAYOUT_MAX_QUEUES = 1024,
     LAYOUT_MAX_ADDRESSES = 4096,
     LAYOUT_MAX_BOUND_ENDPOINTS = 65535,
+    /* Each program on the interface has a seat: tables, sockets and a ring of its own. */
+    LAYOUT_SEATS = 8,
+    LAYOUT_RELAY_SIZE = 2 << 20,
+    LAYOUT_NAME_SIZE = 16,
 };
+
+/*
+ * The map `sockets`. The kernel takes a socket out of it when its process dies, so an entry there
+ * is also a lock, and a sign of life, that no crash leaves behind.
+ */
+enum {
+    SLOT_LOCK,
+    SLOT_FIRST_SEAT,
+    SLOT_FIRST_QUEUE = SLOT_FIRST_SEAT + LAYOUT_SEATS,
+    SLOT_COUNT = SLOT_FIRST_QUEUE + LAYOUT_MAX_QUEUES * LAYOUT_SEATS,
+};
+
+/* No two seats share a slot, so not even a stale port can lead to another program's socket. */
+static inline __u32 queue_slot(__u32 seat, __u32 queue)
+{
+    return SLOT_FIRST_QUEUE + queue * LAYOUT_SEATS + seat;
+}
 
 /* Every verdict has one of these reasons: X(reason, counter's name, XDP action). */
 #define PIPELINE_REASONS(X)                                      \
@@ -27,6 +48,9 @@ enum {
     X(TOO_MANY_HEADERS, "xdp_passed_too_many_headers", XDP_PASS) \
     X(MALFORMED, "xdp_passed_malformed", XDP_PASS)               \
     X(NO_SOCKET, "xdp_passed_no_socket", XDP_PASS)               \
+    X(LINUX_CONNECTION, "xdp_passed_linux_connection", XDP_PASS) \
+    X(RELAYED, "xdp_relayed", XDP_DROP)                          \
+    X(RELAY_FULL, "xdp_dropped_relay_full", XDP_DROP)            \
     X(UDP, "xdp_dropped_udp", XDP_DROP)                          \
     X(OVERSIZED, "xdp_dropped_oversized", XDP_DROP)
 
@@ -40,24 +64,47 @@ enum reason {
     REASON_NONE = REASON_COUNT,
 };
 
-/* The local addresses on which a port is steered. */
 enum port_flag {
+    /* The local addresses on which a port is steered. */
     PORT_ANY_IPV4 = 1 << 0, /* 0.0.0.0: the interface's IPv4 addresses */
     PORT_ANY_IP = 1 << 1,   /* "::": all the interface's addresses */
     PORT_BOUND = 1 << 2,    /* those that `endpoints` lists with this port */
+    /* Why a frame for it may be Linux's after all. */
+    PORT_IN_LINUX = 1 << 3, /* Linux has connections on it */
+    PORT_DRAINING = 1 << 4, /* we listen no more, so someone else may */
 };
 
-/* The one value of the map `steering`. The loader maps it into memory and writes it in place. */
+/* Who has a seat. Only loaders read this. */
+struct holder {
+    char name[LAYOUT_NAME_SIZE];
+    __u32 pid; /* 0 once the seat has been cleared */
+    __u32 first_queue;
+    __u32 queue_count; /* 0: all from the first on */
+    __u32 is_leaving;
+};
+
+/* The value of the map `steering` for a seat, which its loader writes in place. */
 struct steering {
-    __u32 longest_frame;      /* in bytes; 0 for no limit */
+    __u32 longest_frame; /* in bytes; 0 for no limit */
+    __u8 is_followed;    /* a later seat is in use */
+    __u8 has_successor;  /* set by XDP: Linux has been given a client of a draining port */
+    __u8 unused[2];
     __u8 ports[LAYOUT_PORTS]; /* enum port_flag, by port in host order */
     /* IPv4 addresses of the interface by their last byte, or 0. A hit saves hashing. */
     __be32 ipv4_cache[256];
+    struct holder holder;
 };
 
 /* A key of the set `endpoints`. With port 0 it says that the interface has this address. */
 struct endpoint {
     __be32 address[4]; /* IPv4 as ::ffff:a.b.c.d */
     __u16 port;        /* in host order */
-    __u16 ip_version;  /* 4 or 6, so that IPv6 sent to ::ffff:a.b.c.d matches no IPv4 address */
+    __u8 ip_version;   /* 4 or 6, so that IPv6 sent to ::ffff:a.b.c.d matches no IPv4 address */
+    __u8 seat;
+};
+
+/* A record in a seat's ring in the map `relays`. It may be longer than its frame. */
+struct relayed_frame {
+    __u32 length;
+    __u8 bytes[];
 };

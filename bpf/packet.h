@@ -19,4 +19,7 @@ struct packet {
     enum reason for_linux;
     /* For an ICMP error, the port is that of the segment which caused it. */
     struct endpoint destination;
+    /* Where the TCP header starts, and the IP header before it if an ICMP error quotes them. */
+    __u32 tcp_offset;
+    __u32 quote_offset;
 };

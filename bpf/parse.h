@@ -64,6 +64,7 @@ static __always_inline void parse_transport(struct xdp_md *frame, __u32 offset,
                                             struct packet *packet)
 {
     if (__builtin_expect(packet->protocol == IPPROTO_TCP, true)) {
+        packet->tcp_offset = offset;
         parse_ports(frame, offset, packet);
     } else if (packet->protocol == IPPROTO_UDP) {
         parse_ports(frame, offset, packet);

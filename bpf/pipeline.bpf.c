@@ -1,14 +1,16 @@
 /* SPDX-License-Identifier: MIT OR GPL-2.0-only */
 /* The XDP program: the stages in their order. */
+#include "layout.h"
+
+/* In every version the first of the constants, for whoever wants to use this program's maps. */
+const volatile __u32 layout_version = LAYOUT_VERSION;
+
 #include "guard.h"
 #include "parse.h"
 #include "steer.h"
 #include "verdict.h"
 
 char licence[] SEC("license") = "Dual MIT/GPL";
-
-/* For whoever finds this program on an interface and wants to use its maps. */
-const volatile __u32 layout_version = LAYOUT_VERSION;
 
 int pillion(struct xdp_md *frame);
 

@@ -1,8 +1,10 @@
 /* SPDX-License-Identifier: MIT OR GPL-2.0-only */
-/* Steering: sends what is for our addresses and ports to the AF_XDP socket of the frame's queue. */
+/* Steering: sends what is for a program's addresses and ports to that program. */
 #pragma once
 
+#include "linux_connection.h"
 #include "packet.h"
+#include "relay.h"
 
 #include <linux/bpf.h>
 #include <stdbool.h>
@@ -13,7 +15,7 @@
 struct {
     __uint(type, BPF_MAP_TYPE_ARRAY);
     __uint(map_flags, BPF_F_MMAPABLE);
-    __uint(max_entries, 1);
+    __uint(max_entries, LAYOUT_SEATS);
     __type(key, __u32);
     __type(value, struct steering);
 } steering SEC(".maps");
@@ -21,14 +23,14 @@ struct {
 struct {
     __uint(type, BPF_MAP_TYPE_HASH);
     __uint(map_flags, BPF_F_NO_PREALLOC);
-    __uint(max_entries, LAYOUT_MAX_ADDRESSES + LAYOUT_MAX_BOUND_ENDPOINTS);
+    __uint(max_entries, LAYOUT_SEATS *LAYOUT_MAX_ADDRESSES + LAYOUT_MAX_BOUND_ENDPOINTS);
     __type(key, struct endpoint);
     __type(value, __u8);
 } endpoints SEC(".maps");
 
 struct {
     __uint(type, BPF_MAP_TYPE_XSKMAP);
-    __uint(max_entries, LAYOUT_MAX_QUEUES);
+    __uint(max_entries, SLOT_COUNT);
     __type(key, __u32);
     __type(value, __u32);
 } sockets SEC(".maps");
@@ -38,42 +40,92 @@ static __always_inline bool is_cached(const struct steering *table, __be32 addre
     return address != 0 && table->ipv4_cache[bpf_ntohl(address) & 0xff] == address;
 }
 
-static __always_inline bool is_ours(const struct steering *table, struct endpoint destination,
-                                    __u8 port_flags)
+static __always_inline bool covers(const struct steering *table, __u32 seat,
+                                   struct endpoint destination, __u8 port_flags)
 {
     const bool ipv4 = destination.ip_version == 4;
     const bool wildcard = port_flags & (PORT_ANY_IP | (ipv4 ? PORT_ANY_IPV4 : 0));
 
     if (wildcard && ipv4 && is_cached(table, destination.address[3]))
         return true;
+    destination.seat = seat;
     if ((port_flags & PORT_BOUND) && bpf_map_lookup_elem(&endpoints, &destination))
         return true;
     destination.port = 0;
     return wildcard && bpf_map_lookup_elem(&endpoints, &destination);
 }
 
+static __always_inline bool has_socket(__u32 slot)
+{
+    return bpf_map_lookup_elem(&sockets, &slot);
+}
+
+/* Gives REASON_NONE if the seat has no socket on the frame's queue. */
+static __always_inline enum reason deliver(struct xdp_md *frame, const struct packet *packet,
+                                           struct steering *table, __u32 seat, __u8 port_flags)
+{
+    if (__builtin_expect(port_flags & (PORT_IN_LINUX | PORT_DRAINING), 0) &&
+        is_for_linux(frame, packet, table, port_flags))
+        return REASON_LINUX_CONNECTION;
+
+    const __u32 longest = table->longest_frame;
+    if (longest && bpf_xdp_get_buff_len(frame) > longest)
+        return has_socket(queue_slot(seat, frame->rx_queue_index)) ? REASON_OVERSIZED : REASON_NONE;
+    const __u32 slot = queue_slot(seat, frame->rx_queue_index);
+    return bpf_redirect_map(&sockets, slot, XDP_PASS) == XDP_REDIRECT ? REASON_STEERED
+                                                                      : REASON_NONE;
+}
+
+/* The verifier inlines this lookup, so Linux's TCP pays no call for it. */
+static __always_inline struct steering *table_of(__u32 seat)
+{
+    return bpf_map_lookup_elem(&steering, &seat);
+}
+
+/* All cases. The ports of a dead program stay in its table, and must hide no other's. */
+static __noinline enum reason steer_among_seats(struct xdp_md *frame, const struct packet *packet)
+{
+    enum reason miss = REASON_OTHER_PORT;
+
+#pragma nounroll
+    for (__u32 seat = 0; seat < LAYOUT_SEATS; seat++) {
+        struct steering *table = table_of(seat);
+        if (!table)
+            break;
+        const __u8 port_flags = table->ports[packet->destination.port];
+        if (port_flags && covers(table, seat, packet->destination, port_flags)) {
+            const enum reason reason = deliver(frame, packet, table, seat, port_flags);
+            if (reason != REASON_NONE)
+                return reason;
+            if (has_socket(SLOT_FIRST_SEAT + seat))
+                return relay(frame, seat);
+            miss = REASON_NO_SOCKET;
+        } else if (port_flags && miss == REASON_OTHER_PORT) {
+            miss = REASON_OTHER_ADDRESS;
+        }
+        if (!table->is_followed)
+            break;
+    }
+    return miss;
+}
+
+/* In line are the two that count for a lone program: its own frames, and Linux's other ports. */
 static __always_inline enum reason steer(struct xdp_md *frame, const struct packet *packet)
 {
     if (packet->for_linux != REASON_NONE)
         return packet->for_linux;
 
-    /* The verifier inlines this lookup, so Linux's TCP pays no call here. */
-    const __u32 only = 0;
-    const struct steering *table = bpf_map_lookup_elem(&steering, &only);
+    struct steering *table = table_of(0);
     if (!table)
         return REASON_OTHER_PORT;
     const __u8 port_flags = table->ports[packet->destination.port];
-    if (!port_flags)
-        return REASON_OTHER_PORT;
-    if (!is_ours(table, packet->destination, port_flags))
-        return REASON_OTHER_ADDRESS;
-
-    const __u32 longest = table->longest_frame;
-    if (longest && bpf_xdp_get_buff_len(frame) > longest) {
-        const __u32 queue = frame->rx_queue_index;
-        return bpf_map_lookup_elem(&sockets, &queue) ? REASON_OVERSIZED : REASON_NO_SOCKET;
+    if (!port_flags) {
+        if (!table->is_followed)
+            return REASON_OTHER_PORT;
+    } else if (port_flags < PORT_IN_LINUX && covers(table, 0, packet->destination, port_flags)) {
+        const enum reason reason = deliver(frame, packet, table, 0, 0);
+        if (reason != REASON_NONE)
+            return reason;
     }
-    if (bpf_redirect_map(&sockets, frame->rx_queue_index, XDP_PASS) != XDP_REDIRECT)
-        return REASON_NO_SOCKET;
-    return REASON_STEERED;
+    return steer_among_seats(frame, packet);
 }

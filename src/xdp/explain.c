@@ -121,13 +121,6 @@ void explain_occupant(const char *device, const struct occupant *occupant,
     const char *keyword = occupant->generic ? "xdpgeneric" : "xdpdrv";
 
     message[0] = '\0';
-    if (occupant_is_pillion(occupant)) {
-        append(message,
-               "another Pillion program is running on %s (XDP program 'pillion', id %u, %s mode); "
-               "stop it, or use another interface",
-               device, occupant->id, mode);
-        return;
-    }
     if (!occupant->name[0]) {
         append(message,
                "%s already has an XDP program (id %u, %s mode; 'bpftool prog show id %u' as root "

@@ -24,3 +24,21 @@ void explain_refusal(const struct pipeline_config *config, const struct refusal 
 /* Why generic mode is in use, given the refusal of native mode. */
 void explain_fallback(const struct pipeline_config *config, const struct refusal *refusal,
                       char message[PIPELINE_MESSAGE_SIZE]);
+
+/* explain_sharing.c */
+struct holder;
+struct parts;
+
+void explain_rival(const struct pipeline_config *config, const struct holder *rival,
+                   char message[PIPELINE_MESSAGE_SIZE]);
+
+/* For the other errors of seat_take. */
+void explain_no_seat(const char *device, int error, char message[PIPELINE_MESSAGE_SIZE]);
+
+/* For those of a lender, or of parts_adopt. */
+void explain_not_lent(const char *device, const struct occupant *occupant, int error,
+                      uint32_t layout_version, char message[PIPELINE_MESSAGE_SIZE]);
+
+/* The running pipeline differs from the one asked for. */
+void explain_mismatch(const struct pipeline_config *config, const struct parts *running,
+                      char message[PIPELINE_MESSAGE_SIZE]);

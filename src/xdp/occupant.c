@@ -7,13 +7,7 @@
 #include <bpf/libbpf.h>
 #include <errno.h>
 #include <string.h>
-#include <time.h>
 #include <unistd.h>
-
-enum {
-    PAUSE_NS = 10 * 1000 * 1000,
-    MAX_PAUSES = 100,
-};
 
 /* Fills in `info` for the object behind a descriptor, and closes the descriptor. */
 static bool take_info(int descriptor, void *info, uint32_t size)
@@ -40,7 +34,7 @@ static uint32_t find_link(int ifindex, uint32_t program_id)
     return 0;
 }
 
-static int find_occupant(int ifindex, struct occupant *occupant)
+int occupant_find(int ifindex, struct occupant *occupant)
 {
     LIBBPF_OPTS(bpf_xdp_query_opts, query);
 
@@ -70,17 +64,7 @@ bool occupant_is_pillion(const struct occupant *occupant)
     return strcmp(occupant->name, "pillion") == 0;
 }
 
-int occupant_await_vacancy(int ifindex, struct occupant *occupant)
+void occupant_find_link(int ifindex, struct occupant *occupant)
 {
-    int error = find_occupant(ifindex, occupant);
-
-    for (int pauses = 0; error == -EBUSY && pauses < MAX_PAUSES; pauses++) {
-        if (occupant->name[0] && !occupant_is_pillion(occupant))
-            break;
-        nanosleep(&(struct timespec){.tv_nsec = PAUSE_NS}, NULL);
-        error = find_occupant(ifindex, occupant);
-    }
-    if (error == -EBUSY)
-        occupant->link_id = find_link(ifindex, occupant->id);
-    return error;
+    occupant->link_id = find_link(ifindex, occupant->id);
 }

@@ -14,11 +14,8 @@ struct occupant {
     uint32_t link_id; /* 0 for a program attached by netlink */
 };
 
-/*
- * Returns 0 if the interface is free, -EBUSY with `occupant` filled in, or another negative errno
- * value. A program that is or may be Pillion's gets up to a second to go, since a process that was
- * just killed holds its link until it has exited.
- */
-int occupant_await_vacancy(int ifindex, struct occupant *occupant);
+/* 0 if the interface is free, -EBUSY with all but `link_id` filled in, or another error. */
+int occupant_find(int ifindex, struct occupant *occupant);
+void occupant_find_link(int ifindex, struct occupant *occupant);
 
 bool occupant_is_pillion(const struct occupant *occupant);

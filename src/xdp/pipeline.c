@@ -2,10 +2,8 @@
 /* The loader's side of the pipeline's maps. */
 #include "xdp/pipeline.h"
 
-#include "layout.h"
-#include "pipeline.skel.h"
+#include "xdp/entry.h"
 #include "xdp/explain.h"
-#include "xdp/program.h"
 #include "xdp/quiet.h"
 
 #include <bpf/bpf.h>
@@ -13,10 +11,13 @@
 #include <errno.h>
 #include <stdio.h>
 #include <stdlib.h>
-#include <sys/mman.h>
 
 _Static_assert((int)PIPELINE_MAX_QUEUES == (int)LAYOUT_MAX_QUEUES, "a slot for each queue");
 _Static_assert(LAYOUT_MAX_BOUND_ENDPOINTS <= UINT16_MAX, "bound_on_port cannot overflow");
+
+enum {
+    ADDRESS_FLAGS = PORT_ANY_IPV4 | PORT_ANY_IP | PORT_BOUND
+};
 
 /* One kind of entry in `endpoints`. Each has its own limit, so neither starves the other. */
 struct quota {
@@ -25,8 +26,9 @@ struct quota {
 };
 
 struct pipeline {
-    struct program program;
-    volatile struct steering *steering; /* shared with the running program */
+    struct seat seat;
+    volatile struct steering *steering; /* of our seat */
+    struct relay relay;
     int cpus;
     struct quota addresses;
     struct quota bound_endpoints;
@@ -52,17 +54,12 @@ static int count_cpus(struct pipeline *pipeline, char message[PIPELINE_MESSAGE_S
     return pipeline->cpus;
 }
 
-static int map_steering(struct pipeline *pipeline, char message[PIPELINE_MESSAGE_SIZE])
+static int open_relay(struct pipeline *pipeline, char message[PIPELINE_MESSAGE_SIZE])
 {
-    void *memory = mmap(NULL, sizeof(struct steering), PROT_READ | PROT_WRITE, MAP_SHARED,
-                        bpf_map__fd(pipeline->program.skeleton->maps.steering), 0);
-    if (memory == MAP_FAILED) {
-        const int error = -errno;
+    const int error = relay_open(&pipeline->relay);
+    if (error)
         explain_load_failure(error, "", message);
-        return error;
-    }
-    pipeline->steering = memory;
-    return 0;
+    return error;
 }
 
 int pipeline_open(const struct pipeline_config *config, struct pipeline **pipeline,
@@ -73,19 +70,20 @@ int pipeline_open(const struct pipeline_config *config, struct pipeline **pipeli
         explain_load_failure(-ENOMEM, "", message);
         return -ENOMEM;
     }
-    opened->program.link = -1;
+    seat_init(&opened->seat);
     opened->addresses.limit = LAYOUT_MAX_ADDRESSES;
     opened->bound_endpoints.limit = LAYOUT_MAX_BOUND_ENDPOINTS;
 
     int error = count_cpus(opened, message);
     if (!error)
-        error = program_start(&opened->program, config, message);
+        error = open_relay(opened, message);
     if (!error)
-        error = map_steering(opened, message);
+        error = entry_make(&opened->seat, config, opened->relay.ring, message);
     if (error) {
         pipeline_close(opened);
         return error;
     }
+    opened->steering = seat_table(&opened->seat);
     *pipeline = opened;
     return 0;
 }
@@ -94,21 +92,46 @@ void pipeline_close(struct pipeline *pipeline)
 {
     if (!pipeline)
         return;
-    if (pipeline->steering)
-        munmap((void *)pipeline->steering, sizeof(struct steering));
-    program_stop(&pipeline->program);
+    seat_leave(&pipeline->seat);
+    relay_close(&pipeline->relay);
     free(pipeline);
+}
+
+static int descriptor_of(const struct pipeline *pipeline, enum part part)
+{
+    return pipeline->seat.parts.descriptors[part];
+}
+
+unsigned pipeline_lend(const struct pipeline *pipeline, int descriptors[PIPELINE_MAX_DESCRIPTORS])
+{
+    unsigned count = 0;
+    for (enum part part = 0; part < PART_COUNT; part++)
+        if (descriptor_of(pipeline, part) >= 0)
+            descriptors[count++] = descriptor_of(pipeline, part);
+    return count;
+}
+
+void pipeline_announce_leaving(struct pipeline *pipeline, bool is_leaving)
+{
+    pipeline->steering->holder.is_leaving = is_leaving;
 }
 
 enum pipeline_mode pipeline_mode(const struct pipeline *pipeline)
 {
-    return pipeline->program.mode;
+    return pipeline->seat.parts.mode;
 }
 
 int pipeline_add_socket(struct pipeline *pipeline, uint32_t queue, int socket)
 {
-    return bpf_map_update_elem(bpf_map__fd(pipeline->program.skeleton->maps.sockets), &queue,
-                               &socket, BPF_ANY);
+    if (queue >= LAYOUT_MAX_QUEUES)
+        return -E2BIG;
+    const uint32_t slot = queue_slot(pipeline->seat.number, queue);
+    return bpf_map_update_elem(descriptor_of(pipeline, PART_SOCKETS), &slot, &socket, BPF_ANY);
+}
+
+const struct relay *pipeline_relay(const struct pipeline *pipeline)
+{
+    return &pipeline->relay;
 }
 
 int pipeline_limit_frames(struct pipeline *pipeline, uint32_t longest_frame)
@@ -117,17 +140,16 @@ int pipeline_limit_frames(struct pipeline *pipeline, uint32_t longest_frame)
     return 0;
 }
 
-static struct endpoint endpoint_of(const struct ip_address *address, uint16_t port)
+static struct endpoint endpoint_of(const struct pipeline *pipeline,
+                                   const struct ip_address *address, uint16_t port)
 {
-    struct endpoint endpoint = {.port = port, .ip_version = ip_is_v4(address) ? 4 : 6};
-    memcpy(endpoint.address, address->bytes, sizeof(endpoint.address));
-    return endpoint;
+    return seat_endpoint(pipeline->seat.number, address, port);
 }
 
 /* Gives -EEXIST for an entry that is there already. */
 static int add_endpoint(struct pipeline *pipeline, struct quota *quota, struct endpoint endpoint)
 {
-    const int map = bpf_map__fd(pipeline->program.skeleton->maps.endpoints);
+    const int map = descriptor_of(pipeline, PART_ENDPOINTS);
     uint8_t present = 1;
 
     if (quota->used == quota->limit)
@@ -135,13 +157,12 @@ static int add_endpoint(struct pipeline *pipeline, struct quota *quota, struct e
     const int error = bpf_map_update_elem(map, &endpoint, &present, BPF_NOEXIST);
     if (!error)
         quota->used++;
-    return error;
+    return error == -E2BIG ? -ENOSPC : error;
 }
 
 static int remove_endpoint(struct pipeline *pipeline, struct quota *quota, struct endpoint endpoint)
 {
-    const int error =
-        bpf_map_delete_elem(bpf_map__fd(pipeline->program.skeleton->maps.endpoints), &endpoint);
+    const int error = bpf_map_delete_elem(descriptor_of(pipeline, PART_ENDPOINTS), &endpoint);
     if (!error)
         quota->used--;
     return error;
@@ -154,7 +175,8 @@ static volatile __be32 *cache_slot(struct pipeline *pipeline, const struct ip_ad
 
 int pipeline_add_address(struct pipeline *pipeline, const struct ip_address *address)
 {
-    const int error = add_endpoint(pipeline, &pipeline->addresses, endpoint_of(address, 0));
+    const int error =
+        add_endpoint(pipeline, &pipeline->addresses, endpoint_of(pipeline, address, 0));
     if (error && error != -EEXIST)
         return error;
     if (ip_is_v4(address))
@@ -166,7 +188,7 @@ int pipeline_remove_address(struct pipeline *pipeline, const struct ip_address *
 {
     if (ip_is_v4(address) && *cache_slot(pipeline, address) == address->words[3])
         *cache_slot(pipeline, address) = 0;
-    return remove_endpoint(pipeline, &pipeline->addresses, endpoint_of(address, 0));
+    return remove_endpoint(pipeline, &pipeline->addresses, endpoint_of(pipeline, address, 0));
 }
 
 static uint8_t port_flag_for(const struct ip_address *address)
@@ -182,9 +204,12 @@ int pipeline_steer(struct pipeline *pipeline, const struct ip_address *address, 
 
     if (port == 0)
         return -EINVAL;
+    const int conflict = seat_check_port(&pipeline->seat, address, port);
+    if (conflict)
+        return conflict;
     if (flag == PORT_BOUND) {
-        const int error =
-            add_endpoint(pipeline, &pipeline->bound_endpoints, endpoint_of(address, port));
+        const int error = add_endpoint(pipeline, &pipeline->bound_endpoints,
+                                       endpoint_of(pipeline, address, port));
         if (error)
             return error == -EEXIST ? 0 : error;
         pipeline->bound_on_port[port]++;
@@ -200,13 +225,21 @@ int pipeline_unsteer(struct pipeline *pipeline, const struct ip_address *address
     if (!(pipeline->steering->ports[port] & flag))
         return -ENOENT;
     if (flag == PORT_BOUND) {
-        const int error =
-            remove_endpoint(pipeline, &pipeline->bound_endpoints, endpoint_of(address, port));
+        const int error = remove_endpoint(pipeline, &pipeline->bound_endpoints,
+                                          endpoint_of(pipeline, address, port));
         if (error || --pipeline->bound_on_port[port] > 0)
             return error;
     }
-    pipeline->steering->ports[port] &= ~flag;
+    const uint8_t left = pipeline->steering->ports[port] & ~flag;
+    pipeline->steering->ports[port] = left & ADDRESS_FLAGS ? left : 0;
     return 0;
+}
+
+void pipeline_share_port(struct pipeline *pipeline, uint16_t port, bool in_linux, bool draining)
+{
+    pipeline->steering->ports[port] = (pipeline->steering->ports[port] & ADDRESS_FLAGS) |
+                                      (in_linux ? PORT_IN_LINUX : 0) |
+                                      (draining ? PORT_DRAINING : 0);
 }
 
 unsigned pipeline_counter_count(void)
@@ -221,7 +254,7 @@ const char *pipeline_counter_name(unsigned index)
 
 uint64_t pipeline_counter(const struct pipeline *pipeline, unsigned index)
 {
-    const int map = bpf_map__fd(pipeline->program.skeleton->maps.counters);
+    const int map = descriptor_of(pipeline, PART_COUNTERS);
     uint64_t *by_cpu = calloc(pipeline->cpus, sizeof(*by_cpu));
     uint64_t sum = 0;
 

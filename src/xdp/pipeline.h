@@ -1,8 +1,9 @@
 /* SPDX-License-Identifier: MIT */
-/* Loads the XDP pipeline, attaches it to an interface, and tells it what to steer. */
+/* Brings an interface's XDP pipeline or joins it, and tells it what to steer to this program. */
 #pragma once
 
 #include "wire/address.h"
+#include "xdp/relay.h"
 
 #include <stdbool.h>
 #include <stddef.h>
@@ -10,6 +11,7 @@
 
 enum {
     PIPELINE_MAX_QUEUES = 1024,
+    PIPELINE_MAX_DESCRIPTORS = 16,
     PIPELINE_MESSAGE_SIZE = 512
 };
 
@@ -19,29 +21,49 @@ enum pipeline_mode {
     PIPELINE_GENERIC
 };
 
+/*
+ * Asks the interface's other programs, counted from 0, for what pipeline_lend gives. Returns the
+ * number of descriptors, which are then the pipeline's; -ENOENT past the last program; -EACCES if
+ * this one refuses; or another error.
+ */
+typedef int pipeline_borrow_fn(void *context, unsigned lender,
+                               int descriptors[PIPELINE_MAX_DESCRIPTORS]);
+
 struct pipeline_config {
     const char *device;
     int ifindex;
     uint32_t mtu;
     enum pipeline_mode mode;
     bool drop_udp;
+    uint32_t first_queue;
+    uint32_t queue_count; /* 0: all from the first on */
+    pipeline_borrow_fn *borrow;
+    void *borrow_context;
 };
 
 struct pipeline;
 
 /*
- * Attaches by bpf_link, so the program goes when the process does. Returns a negative errno value
- * with the cause and the cure in `message`. On success `message` is empty, or tells of a fallback.
+ * Attaches by bpf_link, or joins those who did, so the program goes when the last process does.
+ * Returns a negative errno value with the cause and the cure in `message`. On success `message` is
+ * empty, or tells of a fallback. The other calls need no capability.
  */
 int pipeline_open(const struct pipeline_config *config, struct pipeline **pipeline,
                   char message[PIPELINE_MESSAGE_SIZE]);
 void pipeline_close(struct pipeline *pipeline);
 
+/* What another program needs to join. The descriptors stay ours. Returns their number. */
+unsigned pipeline_lend(const struct pipeline *pipeline, int descriptors[PIPELINE_MAX_DESCRIPTORS]);
+
+/* Asks a successor to wait for our queues, rather than be refused. */
+void pipeline_announce_leaving(struct pipeline *pipeline, bool is_leaving);
+
 /* Native or generic. */
 enum pipeline_mode pipeline_mode(const struct pipeline *pipeline);
 
-/* Frames for our ports on a queue without a socket go to Linux. */
+/* Frames for our ports on a queue where we have no socket are relayed. */
 int pipeline_add_socket(struct pipeline *pipeline, uint32_t queue, int socket);
+const struct relay *pipeline_relay(const struct pipeline *pipeline);
 
 /*
  * Where sockets take no multi-buffer frames: longer frames for our ports are counted and dropped.
@@ -58,12 +80,20 @@ int pipeline_remove_address(struct pipeline *pipeline, const struct ip_address *
 
 /*
  * The address is one of the interface's, 0.0.0.0 for its IPv4 ones, or :: for all of them. At most
- * 65535 pairs can name a single address, then -ENOSPC. Callers serialise these changes.
+ * 65535 pairs can name a single address, then -ENOSPC. -EADDRINUSE if another program still
+ * steers it. Callers serialise these changes.
  */
 int pipeline_steer(struct pipeline *pipeline, const struct ip_address *address, uint16_t port);
 int pipeline_unsteer(struct pipeline *pipeline, const struct ip_address *address, uint16_t port);
 
-/* Counters are summed over CPUs. Names are static, and start with "xdp_". */
+/*
+ * Two reasons to look a steered port's frames up among Linux's sockets. With `in_linux`, Linux
+ * keeps the connections that it has. While `draining`, it also gets new ones if it has a listener.
+ * Both end with the port's steering.
+ */
+void pipeline_share_port(struct pipeline *pipeline, uint16_t port, bool in_linux, bool draining);
+
+/* Counters are the whole interface's, summed over CPUs. Names are static, and start with "xdp_". */
 unsigned pipeline_counter_count(void);
 const char *pipeline_counter_name(unsigned index);
 uint64_t pipeline_counter(const struct pipeline *pipeline, unsigned index);

@@ -9,6 +9,7 @@
 #include <bpf/bpf.h>
 #include <bpf/libbpf.h>
 #include <errno.h>
+#include <fcntl.h>
 #include <linux/if_link.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -24,11 +25,24 @@ enum buffers {
     SINGLE_BUFFER,
 };
 
+struct program {
+    struct pillion_bpf *skeleton;
+    int link;
+    enum pipeline_mode mode;
+};
+
 static void unload(struct pillion_bpf *skeleton)
 {
     quiet_begin();
     pillion_bpf__destroy(skeleton);
     quiet_end();
+}
+
+static void program_stop(struct program *program)
+{
+    if (program->link >= 0)
+        close(program->link);
+    unload(program->skeleton);
 }
 
 static int configure_and_load(struct pillion_bpf *skeleton, const struct pipeline_config *config,
@@ -124,18 +138,6 @@ static bool attach_single_buffer(struct program *program, const struct pipeline_
     return true;
 }
 
-static int require_vacancy(const struct pipeline_config *config,
-                           char message[PIPELINE_MESSAGE_SIZE])
-{
-    struct occupant occupant;
-
-    /* If the question itself fails, attaching will tell. */
-    if (occupant_await_vacancy(config->ifindex, &occupant) != -EBUSY)
-        return 0;
-    explain_occupant(config->device, &occupant, message);
-    return -EBUSY;
-}
-
 static int attach_best(struct program *program, const struct pipeline_config *config,
                        char message[PIPELINE_MESSAGE_SIZE])
 {
@@ -145,8 +147,12 @@ static int attach_best(struct program *program, const struct pipeline_config *co
         return 0;
 
     /* Another process may have come in since the interface was seen to be free. */
-    if ((error == -EBUSY || error == -EEXIST) && require_vacancy(config, message) != 0)
-        return -EBUSY;
+    struct occupant occupant;
+    if ((error == -EBUSY || error == -EEXIST) &&
+        occupant_find(config->ifindex, &occupant) == -EBUSY) {
+        explain_occupant(config->device, &occupant, message);
+        return -EAGAIN;
+    }
 
     if (first == PIPELINE_NATIVE && (error == -EINVAL || error == -EOPNOTSUPP) &&
         attach_single_buffer(program, config)) {
@@ -170,34 +176,54 @@ static int attach_best(struct program *program, const struct pipeline_config *co
     return refusal.error;
 }
 
-int program_start(struct program *program, const struct pipeline_config *config,
+/* Whoever brings the pipeline holds no more of it than those who join it later. */
+static int take_parts(const struct program *program, struct parts *parts)
+{
+    const struct pillion_bpf *skeleton = program->skeleton;
+    const int originals[PART_COUNT] = {
+        [PART_LINK] = program->link,
+        [PART_PROGRAM] = bpf_program__fd(skeleton->progs.pillion),
+        [PART_CONSTANTS] = bpf_map__fd(skeleton->maps.rodata),
+        [PART_STEERING] = bpf_map__fd(skeleton->maps.steering),
+        [PART_ENDPOINTS] = bpf_map__fd(skeleton->maps.endpoints),
+        [PART_SOCKETS] = bpf_map__fd(skeleton->maps.sockets),
+        [PART_RELAYS] = bpf_map__fd(skeleton->maps.relays),
+        [PART_COUNTERS] = bpf_map__fd(skeleton->maps.counters),
+    };
+    struct bpf_prog_info info;
+    uint32_t size = sizeof(info);
+
+    memset(&info, 0, sizeof(info));
+    int error = bpf_obj_get_info_by_fd(originals[PART_PROGRAM], &info, &size);
+    for (int part = 0; part < PART_COUNT && !error; part++) {
+        parts->descriptors[part] = fcntl(originals[part], F_DUPFD_CLOEXEC, 0);
+        error = parts->descriptors[part] < 0 ? -errno : 0;
+    }
+    parts->program_id = info.id;
+    parts->mode = program->mode;
+    parts->drops_udp = skeleton->rodata->drop_udp;
+    return error;
+}
+
+int program_start(struct parts *parts, const struct pipeline_config *config,
                   char message[PIPELINE_MESSAGE_SIZE])
 {
-    *program = (struct program){.link = -1};
+    struct program program = {.link = -1};
 
-    int error = load(config, MULTI_BUFFER, &program->skeleton, message);
+    int error = load(config, MULTI_BUFFER, &program.skeleton, message);
     /* A kernel that does not know the flag refuses it with EINVAL. */
     if (error == -EINVAL)
-        error = load(config, SINGLE_BUFFER, &program->skeleton, message);
+        error = load(config, SINGLE_BUFFER, &program.skeleton, message);
     if (error)
         return error;
 
     message[0] = '\0';
-    error = require_vacancy(config, message);
-    if (!error)
-        error = attach_best(program, config, message);
-    if (error)
-        program_stop(program);
-    return error;
-}
-
-void program_stop(struct program *program)
-{
-    if (program->link >= 0) {
-        /* Closing would not do while a forked child holds the descriptor too. */
-        bpf_link_detach(program->link);
-        close(program->link);
+    error = attach_best(&program, config, message);
+    if (!error) {
+        error = take_parts(&program, parts);
+        if (error)
+            explain_load_failure(error, "", message);
     }
-    unload(program->skeleton);
-    *program = (struct program){.link = -1};
+    program_stop(&program);
+    return error;
 }

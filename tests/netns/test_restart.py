@@ -47,10 +47,40 @@ def test_a_restart_waits_for_its_predecessors_locked_memory(build, testbed, site
     server.wait_for_line("listening on")
 
 
-def test_after_a_crash_the_kernel_resets_the_peers(testbed, httpd):
+def test_after_a_crash_the_kernel_resets_the_peers_at_once(testbed, httpd):
     with testbed.peer.connect(testbed.dut.address(), httpd.port) as connection:
         assert_serves(connection)
         httpd.process.kill()
+        before = testbed.peer.tcp_counters()["RetransSegs"]
         connection.sendall(REQUEST)
         with pytest.raises(ConnectionResetError):
             connection.recv(1)
+        assert testbed.peer.tcp_counters()["RetransSegs"] == before
+
+
+@pytest.mark.kernel_tcp(connections=1)
+def test_a_crash_spares_linuxs_connections_and_needs_no_cleaning_up(testbed, start_httpd, site):
+    def assert_linux_carries():
+        client.sendall(b"ping")
+        assert served.recv(4) == b"ping"
+
+    httpd = start_httpd(site)
+    with testbed.dut.socket() as listener:
+        listener.bind((testbed.dut.address(), 22))
+        listener.listen()
+        with (
+            testbed.peer.connect(testbed.dut.address(), 22) as client,
+            listener.accept()[0] as served,
+        ):
+            served.settimeout(10)
+            with testbed.peer.connect(testbed.dut.address(), httpd.port) as orphan:
+                assert_serves(orphan)
+                httpd.process.kill()
+                assert_linux_carries()
+                start_httpd(site)
+                assert_linux_carries()
+                orphan.sendall(REQUEST)
+                with pytest.raises(ConnectionResetError):
+                    orphan.recv(1)
+            with testbed.peer.connect(testbed.dut.address(), httpd.port) as connection:
+                assert_serves(connection)

@@ -1,11 +1,13 @@
 """A start that cannot succeed names the cause and the cure, exits with 1 and changes nothing."""
 
 import ctypes
+import json
 import mmap
 import re
 import socket
 import struct
 from contextlib import contextmanager
+from pathlib import Path
 
 import pytest
 
@@ -108,14 +110,57 @@ def test_busy_queue(testbed, assert_refused):
         assert_refused(cause="queue 0 of dut0 is busy", cure="Stop the program")
 
 
+def frames_counted(host):
+    """By foreign.bpf.c, as the program that is attached."""
+
+    def bpftool(*words):
+        return json.loads(host.run(["bpftool", "--json", *words]).stdout)
+
+    [counts] = bpftool("prog", "show", "id", host.xdp_program().id)["map_ids"]
+    return bpftool("map", "dump", "id", counts)[0]["formatted"]["value"]
+
+
+@pytest.mark.commands("bpftool", "ping")
 @pytest.mark.parametrize("keyword", ["xdpdrv", "xdpgeneric"])
 def test_someone_elses_xdp_program(build, testbed, assert_refused, keyword):
-    foreign = build / "tests/netns/foreign.bpf.o"
-    testbed.dut.run(["ip", "link", "set", "dut0", keyword, "object", foreign, "section", "xdp"])
-    assert_refused(cause="XDP program 'foreign'", cure=f"ip link set dev dut0 {keyword} off")
+    dut, foreign = testbed.dut, build / "tests/netns/foreign.bpf.o"
+    dut.run(["ip", "link", "set", "dut0", keyword, "object", foreign, "section", "xdp"])
+    assert_refused(
+        cause=rf"XDP program 'foreign' \(id {dut.xdp_program().id},",
+        cure=f"ip link set dev dut0 {keyword} off",
+    )
+    before = frames_counted(dut)
+    testbed.peer.run(["ping", "-c", 1, dut.address()])
+    assert frames_counted(dut) > before
+
+
+@pytest.mark.commands("xdp-loader")
+@pytest.mark.parametrize("xdp_mode", ["native"])
+def test_libxdps_dispatcher(testbed, assert_refused):
+    # Attached by hand and empty, since not every kernel lets libxdp put programs behind it.
+    [dispatcher] = Path("/usr/lib").glob("*/bpf/xdp-dispatcher.o")
+    attach = ["ip", "link", "set", "dut0", "xdpdrv", "object", dispatcher]
+    testbed.dut.run([*attach, "program", "xdp_dispatcher"])
+    cause = rf"XDP program 'xdp_dispatcher' \(id {testbed.dut.xdp_program().id},"
+    assert_refused(cause=cause, cure="xdp-loader unload dut0 --all")
+
+
+@pytest.mark.commands("xdp-loader", "unshare")
+@pytest.mark.parametrize("xdp_mode", ["native"])
+def test_a_program_that_libxdp_loaded(build, testbed, assert_refused):
+    """Behind the dispatcher where the kernel allows that, and otherwise alone."""
+    dut, foreign = testbed.dut, build / "tests/netns/foreign.bpf.o"
+    # The shell stays, since the mount, and so libxdp's pins, last no longer.
+    script = (
+        'mount -t bpf bpf /sys/fs/bpf && xdp-loader load dut0 "$0" && echo loaded && exec sleep 600'
+    )
+    dut.start(["unshare", "--mount", "sh", "-c", script, foreign]).wait_for_line("loaded")
+    cause = rf"XDP program '(xdp_dispatcher|foreign)' \(id {dut.xdp_program().id},"
+    assert_refused(cause=cause, cure="remove it with")
 
 
 def test_a_second_server_leaves_the_first_serving(testbed, httpd, assert_refused):
     with testbed.peer.connect(testbed.dut.address(), httpd.port) as connection:
-        assert_refused(cause="another Pillion program", cure="stop it")
+        holder = rf"'pillion-httpd' \(pid {httpd.process.pid}\), holds all queues"
+        assert_refused(cause=f"queue 0 of dut0 is busy.*{holder}", cure="stop it.*--queues")
         assert_serves(connection)

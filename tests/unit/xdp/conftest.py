@@ -1,10 +1,10 @@
 """Fixtures for the XDP pipeline's tests."""
 
-from contextlib import ExitStack
+from contextlib import ExitStack, closing
 
 import pytest
 from xdp_frames import HOST, PORT, SECOND
-from xdp_rig import ANY_IP, Rig, open_xdp_socket
+from xdp_rig import ANY_IP, Rig, Ring, open_xdp_socket
 from xdp_shell import Shell
 
 from pillion_lab.bpf import BpfObject
@@ -47,6 +47,12 @@ def make_rig(build, xdp_socket):
 
 
 @pytest.fixture
+def make_ring(privileged):
+    with ExitStack() as stack:
+        yield lambda *size: stack.enter_context(closing(Ring(*size)))
+
+
+@pytest.fixture
 def rig(make_rig):
     return make_rig()
 
@@ -69,10 +75,12 @@ def start_shell(build, testbed):
     testbed.peer.run(["sh", "-c", "echo 1 >/proc/sys/net/ipv6/conf/all/disable_ipv6"])
     with ExitStack() as stack:
 
-        def start(mode="auto", *flags, device=testbed.dut.interface.name, wrapper=()):
+        def start(
+            mode="auto", *flags, device=testbed.dut.interface.name, wrapper=(), host=testbed.dut
+        ):
             program = build / "tests/unit/xdp/pipeline-shell"
             mtu = testbed.link.options.mtu
-            shell = Shell(testbed.dut, [*wrapper, program, device, mtu, mode, *flags])
+            shell = Shell(host, [*wrapper, program, device, mtu, mode, *flags])
             stack.callback(shell.finish)
             return shell
 

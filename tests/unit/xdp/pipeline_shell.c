@@ -1,6 +1,7 @@
 /* SPDX-License-Identifier: MIT */
 /*
- * Calls xdp/pipeline.h for the tests: `pipeline-shell DEVICE MTU auto|native|generic [drop-udp]`.
+ * Calls xdp/pipeline.h for the tests: `pipeline-shell DEVICE MTU auto|native|generic [FLAG]...`.
+ * A flag is drop-udp, queue=N, or lender=PID,DESCRIPTOR,... for each process to borrow from.
  * Prints "RESULT MODE MESSAGE" for the opening, then one line for each command on standard input.
  */
 #include "xdp/pipeline.h"
@@ -14,6 +15,7 @@
 #include <poll.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <sys/pidfd.h>
 #include <sys/socket.h>
 #include <unistd.h>
 
@@ -75,6 +77,45 @@ static int fork_holder(void)
     return child < 0 ? -errno : 0;
 }
 
+/* `context` is the flags. */
+static int borrow(void *context, unsigned lender, int descriptors[PIPELINE_MAX_DESCRIPTORS])
+{
+    static const char prefix[] = "lender=";
+    char **flag = context;
+    while (*flag && (strncmp(*flag, prefix, strlen(prefix)) != 0 || lender-- > 0))
+        flag++;
+    if (!*flag)
+        return -ENOENT;
+
+    char *at;
+    int count = 0;
+    const int process = pidfd_open((pid_t)strtol(*flag + strlen(prefix), &at, 10), 0);
+    while (*at == ',') {
+        descriptors[count] = pidfd_getfd(process, (int)strtol(at + 1, &at, 10), 0);
+        count += descriptors[count] >= 0;
+    }
+    close(process);
+    return count;
+}
+
+static void print_lent(const struct pipeline *pipeline)
+{
+    int descriptors[PIPELINE_MAX_DESCRIPTORS];
+    const unsigned count = pipeline_lend(pipeline, descriptors);
+    for (unsigned i = 0; i < count; i++)
+        printf("%d ", descriptors[i]);
+    putchar('\n');
+}
+
+static int take_relayed(const struct relay *relay)
+{
+    uint32_t length;
+    int frames = 0;
+    for (; relay_first(relay, &length); frames++)
+        relay_pop(relay);
+    return frames;
+}
+
 static int64_t run(struct pipeline *pipeline, const char *command)
 {
     if (strcmp(command, "socket") == 0)
@@ -85,6 +126,12 @@ static int64_t run(struct pipeline *pipeline, const char *command)
         return (int64_t)pipeline_oversized_frames(pipeline);
     if (strcmp(command, "fork") == 0)
         return fork_holder();
+    if (strcmp(command, "relayed") == 0)
+        return take_relayed(pipeline_relay(pipeline));
+    if (strcmp(command, "leaving") == 0) {
+        pipeline_announce_leaving(pipeline, true);
+        return 0;
+    }
 
     const struct ip_address address = next_address();
     if (strcmp(command, "add") == 0)
@@ -104,6 +151,10 @@ static void serve(struct pipeline *pipeline)
 
     while (fgets(line, sizeof(line), stdin)) {
         const char *command = strtok(line, " \n");
+        if (strcmp(command, "lend") == 0) {
+            print_lent(pipeline);
+            continue;
+        }
         if (strcmp(command, "counters") != 0) {
             printf("%" PRId64 "\n", run(pipeline, command));
             continue;
@@ -122,8 +173,16 @@ int main(int argc, char **argv)
         .device = argv[1],
         .ifindex = (int)if_nametoindex(argv[1]),
         .mtu = strtoul(argv[2], NULL, 10),
-        .drop_udp = argc > 4,
+        .borrow = borrow,
+        .borrow_context = argv + 4,
     };
+    for (int i = 4; i < argc; i++) {
+        config.drop_udp |= strcmp(argv[i], "drop-udp") == 0;
+        if (strncmp(argv[i], "queue=", strlen("queue=")) == 0) {
+            config.first_queue = strtoul(argv[i] + strlen("queue="), NULL, 10);
+            config.queue_count = 1;
+        }
+    }
     while (config.mode < PIPELINE_GENERIC && strcmp(mode_names[config.mode], argv[3]) != 0)
         config.mode++;
     setvbuf(stdout, NULL, _IOLBF, 0);

@@ -92,7 +92,7 @@ def test_missing_capabilities_are_named(testbed, open_shell, kept, missing):
 
 
 def test_cap_perfmon_is_named_if_this_verifier_needs_it(open_shell):
-    shell = open_shell(wrapper=only("bpf", "net_admin"))
+    shell = open_shell(wrapper=only("bpf", "net_admin", "net_raw"))
     assert shell.error == 0 or "lacks CAP_PERFMON; run it as root" in shell.message
 
 
@@ -128,7 +128,7 @@ def test_foreign_program_is_named_and_stays(testbed, open_shell, bystander, thei
 
 def test_foreign_program_that_we_may_not_inspect(testbed, open_shell, bystander):
     testbed.dut.run(["ip", "link", "set", "dut0", "xdpgeneric", "obj", bystander, "sec", "xdp"])
-    shell = open_shell(wrapper=only("bpf", "net_admin", "perfmon"))
+    shell = open_shell(wrapper=only("bpf", "net_admin", "net_raw", "perfmon"))
     assert shell.error == errno.EBUSY
     assert f"(id {testbed.dut.xdp_program().id}, generic mode" in shell.message
 
@@ -163,12 +163,14 @@ def test_program_on_the_master_device(testbed, open_shell, bystander):
     assert testbed.dut.xdp_program() is None
 
 
-def test_second_pillion_is_told_of_the_first(testbed, open_shell):
+@pytest.mark.slow
+def test_second_pillion_is_told_of_a_first_that_does_not_answer(testbed, open_shell):
     open_shell()
     first = testbed.dut.xdp_program()
     second = open_shell()
     assert second.error == errno.EBUSY
     assert "another Pillion program is running on dut0" in second.message
+    assert "does not answer" in second.message
     assert f"id {first.id}," in second.message
     assert testbed.dut.xdp_program() == first
 

@@ -4,7 +4,7 @@ import pytest
 from scapy.layers.inet import IP, UDP, IPOption_NOP
 from scapy.layers.inet6 import IPv6, IPv6ExtHdrFragment, IPv6ExtHdrHopByHop
 from xdp_frames import HOST, PEER, PORT, SECOND, STRANGER, TAGS, frame, ip, padded, tcp
-from xdp_rig import BOUND, STEERED, u32
+from xdp_rig import BOUND, STEERED
 
 NOT_TCP = "xdp_passed_not_tcp"
 PROTOCOL = {4: {"proto": 1}, 6: {"nh": 58}}
@@ -123,5 +123,5 @@ def test_tagged_and_fragmented_errors_are_left_to_linux(rig, family):
 
 
 def test_error_returns_to_linux_with_its_port(rig, family):
-    del rig.loaded.map("sockets")[u32(0)]
+    rig.clear_sockets()
     assert rig.judge(error(family)) == "xdp_passed_no_socket"

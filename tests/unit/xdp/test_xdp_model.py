@@ -4,38 +4,45 @@ import os
 import socket
 import time
 from collections import Counter
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
+from itertools import product
 
 import pytest
 from hypothesis import HealthCheck, given, settings
-from xdp_model import ICMP, TCP, expected_counter, read
-from xdp_rig import COUNTERS, STEERED, Rig, inside, u32
-from xdp_strategies import arrivals, configurations
+from xdp_model import ICMP, TCP, expected_outcome, read
+from xdp_rig import COUNTERS, RELAYED, STEERED, Rig, established, inside
+from xdp_strategies import ADDRESSES, PORTS, arrivals, configurations
 
 from pillion_lab.bpf import BpfObject
 
 SECONDS = int(os.environ.get("PILLION_FUZZ_SECONDS", "0"))
 
 
+def fill(rig, seat, xdp_socket):
+    for address in seat.addresses:
+        rig.add_endpoint(address, 0, seat.number)
+    for address, port in seat.bound:
+        rig.add_endpoint(address, port, seat.number)
+    for address in seat.cached:
+        rig.cache_address(address, seat.number)
+    for port, flags in seat.ports.items():
+        rig.set_port(port, flags, seat.number)
+    for queue in seat.queues_with_sockets:
+        rig.set_socket(queue, xdp_socket, seat.number)
+    if seat.is_alive:
+        rig.set_alive(seat.number, xdp_socket)
+    rig.limit_frames(seat.longest_frame, seat.number)
+
+
 @contextmanager
 def configured(rig, configuration, xdp_socket):
-    for address in configuration.addresses:
-        rig.add_endpoint(address)
-    for address, port in configuration.bound:
-        rig.add_endpoint(address, port)
-    for address in configuration.cached:
-        rig.cache_address(address)
-    for port, flags in configuration.ports.items():
-        rig.set_port(port, flags)
-    for queue in configuration.queues_with_sockets:
-        rig.set_socket(queue, xdp_socket)
-    rig.limit_frames(configuration.longest_frame)
+    for seat in configuration.seats:
+        fill(rig, seat, xdp_socket)
     try:
         yield rig
     finally:
         rig.clear_steering()
-        for queue in configuration.queues_with_sockets:
-            del rig.loaded.map("sockets")[u32(queue)]
+        rig.clear_sockets()
 
 
 def at_the_edges(frames, longest):
@@ -47,16 +54,41 @@ def at_the_edges(frames, longest):
 
 
 @pytest.fixture
-def rigs(build, privileged):
-    """An empty pipeline for each value of `drop_udp`."""
+def rings(make_ring):
+    return {seat: make_ring() for seat in (0, 1, 7)}
+
+
+@pytest.fixture
+def rigs(build, privileged, rings):
+    """A pipeline without ports for each value of `drop_udp`."""
     path = build / "bpf/pipeline.bpf.o"
     with BpfObject(path) as passing, BpfObject(path, {"drop_udp": 1}) as dropping:
-        yield {False: Rig(passing), True: Rig(dropping)}
+        made = {False: Rig(passing), True: Rig(dropping)}
+        for rig, (seat, ring) in product(made.values(), rings.items()):
+            rig.set_ring(seat, ring)
+        yield made
+
+
+@pytest.fixture
+def connections(host):
+    """Linux's, on about half of the flows that frames are drawn for."""
+    flows = set()
+    for family in ("-4", "-6"):
+        host.run(["ip", family, "route", "replace", "default", "dev", host.interface.name])
+    with ExitStack() as stack:
+        for version in (4, 6):
+            known = [a for a in ADDRESSES[version] if not getattr(a, "ipv4_mapped", None)]
+            for local, peer in product(product(known, PORTS), product(known, PORTS[::2])):
+                stack.enter_context(
+                    established(host, *((str(a), port) for a, port in (local, peer)))
+                )
+                flows.add((local, peer))
+        yield flows
 
 
 @pytest.mark.slow
 @pytest.mark.unsanitized("the BPF object is the same in every build")
-def test_program_agrees_with_the_model(rigs, host, xdp_socket):
+def test_program_agrees_with_the_model(rigs, rings, host, xdp_socket, connections):
     reached = Counter()
     steered_protocols = set()
 
@@ -71,9 +103,12 @@ def test_program_agrees_with_the_model(rigs, host, xdp_socket):
     def agrees(configuration, frames):
         ifindex = socket.if_nametoindex(host.interface.name)
         with configured(rigs[configuration.drop_udp], configuration, xdp_socket) as rig:
-            for frame, queue in at_the_edges(frames, configuration.longest_frame):
+            for frame, queue in at_the_edges(frames, configuration.seats[0].longest_frame):
                 counter = rig.judge(frame, ifindex=ifindex, queue=queue)
-                assert counter == expected_counter(configuration, frame, queue)
+                expected, seat = expected_outcome(configuration, connections, frame, queue)
+                assert counter == expected
+                copies = [(n, copy) for n, ring in rings.items() for copy in ring.take()]
+                assert copies == ([(seat, frame)] if counter == RELAYED else [])
                 reached[counter] += 1
                 if counter == STEERED:
                     steered_protocols.add(read(frame).protocol)

@@ -98,7 +98,7 @@ def test_frame_limit_spares_what_goes_to_linux(rig):
     rig.limit_frames(1792)
     assert rig.judge(padded(segment(HOST[4], 22), 9000)) == OTHER_PORT
     assert rig.judge(padded(segment(STRANGER[4]), 9000)) == OTHER_ADDRESS
-    del rig.loaded.map("sockets")[u32(0)]
+    rig.clear_sockets()
     assert rig.judge(padded(segment(HOST[4]), 9000)) == NO_SOCKET
 
 

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from ipaddress import IPv4Address, IPv6Address, ip_address
 
-from xdp_rig import ANY_IP, ANY_IPV4, BOUND
+from xdp_rig import ANY_IP, ANY_IPV4, BOUND, IN_LINUX
 
 IPV4, IPV6, VLAN_TAGS = 0x0800, 0x86DD, (0x8100, 0x88A8)
 TCP, UDP = 6, 17
@@ -13,8 +13,10 @@ HOP_BY_HOP, ROUTING, FRAGMENT, DESTINATION_OPTIONS = EXTENSIONS = (0, 43, 44, 60
 
 
 @dataclass(frozen=True)
-class Configuration:
-    drop_udp: bool
+class Seat:
+    number: int
+    is_alive: bool
+    has_ring: bool
     addresses: frozenset  # of the interface
     cached: frozenset  # those of them that are also in the IPv4 cache
     ports: dict  # flags by port
@@ -23,12 +25,19 @@ class Configuration:
     queues_with_sockets: frozenset
 
 
+@dataclass(frozen=True)
+class Configuration:
+    drop_udp: bool
+    seats: tuple
+
+
 @dataclass
 class Packet:
     for_linux: list  # the reasons, outermost first
     protocol: int | None = None
     address: IPv4Address | IPv6Address | None = None
     port: int | None = None
+    peer: tuple | None = None  # address and port
 
 
 def number(data, at):
@@ -43,28 +52,30 @@ def is_ipv6(data):
     return len(data) >= 40 and data[0] >> 4 == 6
 
 
-def quoted_port(message, address):
-    """The source port of the segment from this address that an ICMP error quotes, or None."""
+def quoted_flow(message, address):
+    """The source port and the peer of the segment from this address that an ICMP error quotes."""
     quote = message[8:]
     if address.version == 4 and is_ipv4(quote) and number(quote, 6) & 0x1FFF == 0:
         protocol, source, segment = quote[9], quote[12:16], quote[(quote[0] & 15) * 4 :]
+        peer = quote[16:20]
     elif address.version == 6 and is_ipv6(quote):
         protocol, source, segment = quote[6], quote[8:24], quote[40:]
+        peer = quote[24:40]
     else:
-        return None
+        return None, None
     is_error = message[0] in ICMP_ERRORS[address.version]
     if is_error and protocol == TCP and source == address.packed and len(segment) >= 8:
-        return number(segment, 0)
-    return None
+        return number(segment, 0), (ip_address(peer), number(segment, 2))
+    return None, None
 
 
-def read_transport(packet, data):
+def read_transport(packet, source, data):
     if packet.protocol in (TCP, UDP) and len(data) < 4:
         packet.for_linux.append("malformed")
     elif packet.protocol == TCP:
-        packet.port = number(data, 2)
+        packet.port, packet.peer = number(data, 2), (ip_address(source), number(data, 0))
     elif packet.protocol == ICMP[packet.address.version]:
-        packet.port = quoted_port(data, packet.address)
+        packet.port, packet.peer = quoted_flow(data, packet.address)
     if packet.port is None:
         packet.for_linux.append("not_tcp")
 
@@ -73,11 +84,11 @@ def read_ipv4(packet, data):
     packet.protocol, packet.address = data[9], ip_address(data[16:20])
     if number(data, 6) & 0x3FFF:
         packet.for_linux.append("fragment")
-    read_transport(packet, data[(data[0] & 15) * 4 :])
+    read_transport(packet, data[12:16], data[(data[0] & 15) * 4 :])
 
 
 def read_ipv6(packet, data):
-    packet.address = ip_address(data[24:40])
+    source, packet.address = data[8:24], ip_address(data[24:40])
     kind, data, walked = data[6], data[40:], 0
     while kind in EXTENSIONS:
         if walked == 8 or len(data) < 4:
@@ -93,7 +104,7 @@ def read_ipv6(packet, data):
         size = 8 if kind == FRAGMENT else 8 + 8 * data[1]
         kind, data, walked = data[0], data[size:], walked + 1
     packet.protocol = kind
-    read_transport(packet, data)
+    read_transport(packet, source, data)
 
 
 def read(frame):
@@ -112,26 +123,36 @@ def read(frame):
     return packet
 
 
-def is_covered(configuration, address, port):
-    flags = configuration.ports[port]
+def is_covered(seat, address, port):
+    flags = seat.ports[port]
     is_wildcard = flags & ANY_IP or (flags & ANY_IPV4 and address.version == 4)
-    return (is_wildcard and address in configuration.addresses) or (
-        flags & BOUND and (address, port) in configuration.bound
+    return (is_wildcard and address in seat.addresses) or (
+        flags & BOUND and (address, port) in seat.bound
     )
 
 
-def expected_counter(configuration, frame, queue):
+def delivery(seat, length, queue):
+    if queue in seat.queues_with_sockets:
+        return "xdp_dropped_oversized" if 0 < seat.longest_frame < length else "xdp_steered"
+    if seat.is_alive:
+        return "xdp_relayed" if seat.has_ring else "xdp_dropped_relay_full"
+    return None
+
+
+def expected_outcome(configuration, connections, frame, queue):
+    """The counter, and the seat that decides it. `connections` are Linux's. No port drains."""
     packet = read(frame)
     if configuration.drop_udp and packet.protocol == UDP:
-        return "xdp_dropped_udp"
+        return "xdp_dropped_udp", None
     if packet.for_linux:
-        return f"xdp_passed_{packet.for_linux[0]}"
-    if not configuration.ports.get(packet.port):
-        return "xdp_passed_other_port"
-    if not is_covered(configuration, packet.address, packet.port):
-        return "xdp_passed_other_address"
-    if queue not in configuration.queues_with_sockets:
-        return "xdp_passed_no_socket"
-    if 0 < configuration.longest_frame < len(frame):
-        return "xdp_dropped_oversized"
-    return "xdp_steered"
+        return f"xdp_passed_{packet.for_linux[0]}", None
+    on_port = [seat for seat in configuration.seats if seat.ports.get(packet.port)]
+    owners = [seat for seat in on_port if is_covered(seat, packet.address, packet.port)]
+    for seat in owners:
+        flow = ((packet.address, packet.port), packet.peer)
+        if seat.ports[packet.port] & IN_LINUX and flow in connections:
+            return "xdp_passed_linux_connection", seat.number
+        if counter := delivery(seat, len(frame), queue):
+            return counter, seat.number
+    miss = "no_socket" if owners else "other_address" if on_port else "other_port"
+    return f"xdp_passed_{miss}", None

@@ -1,10 +1,16 @@
 """The loader, driven through the program pipeline-shell."""
 
+import socket
 import subprocess
 
-from xdp_rig import judge
+from xdp_rig import inside, judge
 
 from pillion_lab.bpf import program_by_id
+
+
+def lender(pid, descriptors):
+    """The flag that makes a shell borrow these."""
+    return "lender=" + ",".join(map(str, [pid, *descriptors]))
 
 
 class Shell:
@@ -28,14 +34,29 @@ class Shell:
     def call(self, *words):
         return int(self._ask(*words))
 
+    def descriptors(self):
+        return [int(word) for word in self._ask("lend").split()]
+
+    def as_lender(self):
+        return lender(self.process.pid, self.descriptors())
+
+    def kill(self):
+        self.process.kill()
+        self.process.wait()
+
     def counters(self):
         pairs = (pair.split("=") for pair in self._ask("counters").split())
         return {name: int(value) for name, value in pairs}
 
-    def judge(self, frame):
+    def judge(self, frame, queue=0):
         """Run a frame through the attached program, and read the counters through the loader."""
         with program_by_id(self._host.xdp_program().id) as program:
-            return judge(program, self.counters, frame)
+
+            def run():
+                ifindex = socket.if_nametoindex(self._host.interface.name)
+                return judge(program, self.counters, frame, ifindex=ifindex, queue=queue)
+
+            return inside(self._host, run)
 
     def close_pipeline(self):
         self.process.stdin.close()

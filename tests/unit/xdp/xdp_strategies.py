@@ -16,6 +16,7 @@ from xdp_model import (
     UDP,
     VLAN_TAGS,
     Configuration,
+    Seat,
 )
 
 # Some share their last byte, and so a slot of the cache. Some differ in one word only.
@@ -29,6 +30,7 @@ ADDRESSES = {
 ALL_ADDRESSES = [*ADDRESSES[4], *ADDRESSES[6]]
 PORTS = [80, 80 << 8, 1, 65535]
 QUEUES = range(4)
+RINGLESS_SEAT = 2
 LIMITS = [0, 100, 1792, 3840, 9000]
 
 octets = st.integers(0, 255)
@@ -48,18 +50,28 @@ def subsets(items):
 
 
 @st.composite
-def configurations(draw):
+def seats(draw, number):
     addresses = draw(subsets(ALL_ADDRESSES))
     slots = {address.packed[-1]: address for address in sorted(draw(subsets(ADDRESSES[4])))}
-    return Configuration(
-        drop_udp=draw(st.booleans()),
+    return Seat(
+        number=number,
+        is_alive=draw(st.booleans()),
+        has_ring=number != RINGLESS_SEAT,
         addresses=addresses,
         cached=addresses & set(slots.values()),
-        ports={port: 7 - draw(st.integers(0, 7)) for port in PORTS},
+        ports={port: 15 - draw(st.integers(0, 15)) for port in PORTS},
         bound=frozenset((a, port) for port in PORTS for a in draw(subsets(ALL_ADDRESSES))),
         longest_frame=draw(st.sampled_from(LIMITS)),
-        queues_with_sockets=draw(mostly([frozenset(QUEUES)], subsets(QUEUES), odds=2)),
+        queues_with_sockets=draw(
+            mostly([frozenset(QUEUES)], subsets(QUEUES), odds=2) | subsets(QUEUES)
+        ),
     )
+
+
+@st.composite
+def configurations(draw):
+    numbers = draw(st.sampled_from([[0], [0, 1], [1, 7], [0, RINGLESS_SEAT], [RINGLESS_SEAT]]))
+    return Configuration(draw(st.booleans()), tuple(draw(seats(number)) for number in numbers))
 
 
 addresses = {

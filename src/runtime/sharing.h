@@ -1,0 +1,45 @@
+/* SPDX-License-Identifier: MIT */
+/* Sharing the interface with other Pillion programs, and listeners' ports with Linux. */
+#pragma once
+
+#include "control/server.h"
+#include "pillion.h"
+#include "xdp/pipeline.h"
+
+#include <stdatomic.h>
+
+struct kernel_connection;
+
+/* Under the stack's lock. */
+struct sharing {
+    uid_t starter;
+    struct ntuple *ntuple; /* NULL unless it has queues of its own, and the driver has rules */
+    bool warned_of_rules;
+    _Atomic uint64_t review_due; /* 0 while Linux has no connection on a listener's port */
+    uint64_t review_interval;
+};
+
+/* joining.c */
+pipeline_borrow_fn sharing_borrow; /* its context is the stack */
+int sharing_answer_lend(void *context, struct control_client *client,
+                        struct control_message *request, struct control_message *reply);
+
+/* directing.c. Start and stop need no lock. */
+void sharing_start(struct pillion *stack);
+void sharing_stop(struct pillion *stack);
+/* Brings the NIC's rules for the port in line with its listeners. */
+void sharing_direct_port(struct pillion *stack, uint16_t port);
+
+/* takeover.c. These need the stack's lock. */
+/* Just before a listener's port is steered. */
+void sharing_take_port(struct pillion *stack, int listener);
+/* After a worker has stopped listening, or the listener has ended. */
+void sharing_update_port(struct pillion *stack, int listener);
+/* Just before `new_addresses` take the place of `addresses`. */
+void sharing_expect_addresses(struct pillion *stack);
+
+/* These two take it themselves. */
+void sharing_note_accepted(struct pillion *stack, int listener,
+                           const struct kernel_connection *accepted);
+/* Ends the lookups on ports where Linux has no more connections, if it is time to look. */
+void sharing_review(struct pillion *stack, uint64_t now);

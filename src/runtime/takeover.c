@@ -1,0 +1,167 @@
+/* SPDX-License-Identifier: MIT */
+/* Has XDP look a port's frames up among Linux's sockets, but only while that can find any. */
+#include "host/linux_flows.h"
+#include "runtime/kernel_connection.h"
+
+enum {
+    /* Each review has the kernel walk all its connections, so they become rarer. */
+    FIRST_REVIEW_US = 1000000,
+    LONGEST_REVIEW_US = 32000000,
+};
+
+static bool is_loopback(const struct ip_address *address)
+{
+    static const struct ip_address v6 = {.bytes[15] = 1};
+    return ip_is_v4(address) ? address->bytes[12] == 127 : ip_equal(address, &v6);
+}
+
+struct search {
+    const struct pillion *stack;
+    const struct endpoint *listener;
+};
+
+/* A peer behind another interface counts, since its frames need not come the way that ours go. */
+static bool could_be_steered(void *context, const struct flow *flow, int ifindex)
+{
+    const struct search *search = context;
+    const struct address_list *ours = &search->stack->addresses;
+
+    return ip_covers(&search->listener->address, &flow->local) &&
+           (ifindex == 0 || ifindex == search->stack->device.index) &&
+           !is_loopback(&flow->remote) && address_list_has(ours, &flow->local) &&
+           !address_list_has(ours, &flow->remote);
+}
+
+/* If the kernel does not tell, the lookup costs some time, and its lack would cost connections. */
+static bool linux_has_connections(const struct pillion *stack, const struct listening_port *port)
+{
+    struct search search = {stack, &port->endpoint};
+    return linux_flows_any(port->endpoint.port, could_be_steered, &search) != 0;
+}
+
+static bool is_steered(const struct listening_port *port)
+{
+    return port->users > 0 && port->is_steered;
+}
+
+static void tell_pipeline(struct pillion *stack, uint16_t number)
+{
+    bool in_linux = false;
+    bool is_used = false;
+    bool listens = false;
+
+    for (int i = 0; i < MAX_LISTENERS; i++) {
+        const struct listening_port *port = &stack->listeners[i];
+        if (is_steered(port) && port->endpoint.port == number) {
+            is_used = true;
+            in_linux |= port->in_linux;
+            listens |= port->listening > 0;
+        }
+    }
+    pipeline_share_port(stack->pipeline, number, in_linux, is_used && !listens);
+}
+
+static void start_lookups(struct pillion *stack, struct listening_port *port)
+{
+    port->in_linux = true;
+    tell_pipeline(stack, port->endpoint.port);
+    stack->sharing.review_interval = FIRST_REVIEW_US;
+    stack->sharing.review_due = monotonic_microseconds() + FIRST_REVIEW_US;
+}
+
+/* A server that only drains is on its way out, and worth a successor's wait. */
+static bool only_drains(const struct pillion *stack)
+{
+    bool drains = false;
+    for (int i = 0; i < MAX_LISTENERS; i++) {
+        if (stack->listeners[i].users > 0 && stack->listeners[i].listening > 0)
+            return false;
+        drains |= stack->listeners[i].users > 0;
+    }
+    return drains;
+}
+
+void sharing_update_port(struct pillion *stack, int listener)
+{
+    struct listening_port *port = &stack->listeners[listener];
+    if (!port->is_steered || (port->users > 0 && port->listening > 0))
+        return;
+    port->is_taken_over = false;
+    tell_pipeline(stack, port->endpoint.port);
+    if (port->users == 0)
+        sharing_direct_port(stack, port->endpoint.port);
+    if (only_drains(stack))
+        pipeline_announce_leaving(stack->pipeline, true);
+}
+
+void sharing_take_port(struct pillion *stack, int listener)
+{
+    struct listening_port *port = &stack->listeners[listener];
+    if (!port->is_steered || port->is_taken_over)
+        return;
+    port->is_taken_over = true;
+    if (linux_has_connections(stack, port))
+        start_lookups(stack, port);
+    tell_pipeline(stack, port->endpoint.port);
+    sharing_direct_port(stack, port->endpoint.port);
+    pipeline_announce_leaving(stack->pipeline, false);
+}
+
+/* Until now Linux served the new addresses, and it may be accepting a client this instant. */
+void sharing_expect_addresses(struct pillion *stack)
+{
+    bool any_is_new = false;
+    for (unsigned i = 0; i < stack->new_addresses.count && !any_is_new; i++)
+        any_is_new = !address_list_has(&stack->addresses, &stack->new_addresses.addresses[i]);
+    for (int i = 0; i < MAX_LISTENERS && any_is_new; i++)
+        if (is_steered(&stack->listeners[i]))
+            start_lookups(stack, &stack->listeners[i]);
+}
+
+void sharing_note_accepted(struct pillion *stack, int listener,
+                           const struct kernel_connection *accepted)
+{
+    struct listening_port *port = &stack->listeners[listener];
+    struct search search = {stack, &port->endpoint};
+
+    if (!port->is_steered)
+        return;
+    const struct flow flow = kernel_connection_flow(accepted);
+    lock_take(&stack->lock);
+    if (!port->in_linux && could_be_steered(&search, &flow, 0))
+        start_lookups(stack, port);
+    lock_release(&stack->lock);
+}
+
+static bool is_due(const struct sharing *sharing, uint64_t now)
+{
+    const uint64_t due = sharing->review_due;
+    return due != 0 && now >= due;
+}
+
+static void review(struct pillion *stack, uint64_t now)
+{
+    struct sharing *sharing = &stack->sharing;
+    bool any_left = false;
+
+    for (int i = 0; i < MAX_LISTENERS; i++) {
+        struct listening_port *port = &stack->listeners[i];
+        if (port->users == 0 || !port->in_linux)
+            continue;
+        port->in_linux = linux_has_connections(stack, port);
+        any_left |= port->in_linux;
+        tell_pipeline(stack, port->endpoint.port);
+    }
+    sharing->review_interval = min_u64(2 * sharing->review_interval, LONGEST_REVIEW_US);
+    sharing->review_due = any_left ? now + sharing->review_interval : 0;
+}
+
+void sharing_review(struct pillion *stack, uint64_t now)
+{
+    if (!is_due(&stack->sharing, now))
+        return;
+    lock_take(&stack->lock);
+    if (is_due(&stack->sharing, now))
+        review(stack, now);
+    lock_release(&stack->lock);
+}
