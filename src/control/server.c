@@ -260,3 +260,10 @@ void control_close(struct control *control)
     pthread_join(control->thread, NULL);
     destroy(control);
 }
+
+uid_t control_user(const struct control_client *client)
+{
+    struct ucred peer = {.uid = (uid_t)-1};
+    getsockopt(client->socket, SOL_SOCKET, SO_PEERCRED, &peer, &(socklen_t){sizeof(peer)});
+    return peer.uid;
+}

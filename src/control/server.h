@@ -5,6 +5,7 @@
 #include "control/message.h"
 
 #include <stdbool.h>
+#include <sys/types.h>
 
 enum {
     /* Beyond it, the client that has been silent longest makes room, unless it is kept. */
@@ -37,3 +38,6 @@ void control_close(struct control *control);
  */
 bool control_keep(struct control_client *client, void (*gone)(void *context, void *state),
                   void *state);
+
+/* Who the client was when it connected, for a verb that admits fewer than the socket does. */
+uid_t control_user(const struct control_client *client);

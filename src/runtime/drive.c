@@ -32,7 +32,7 @@ static void take_kernel_events(struct pillion_worker *worker)
             worker_follow_kernel(worker);
         else if (events[i].data.u32 == KERNEL_EVENT_SETTINGS)
             queues_follow(worker);
-        else
+        else if (events[i].data.u32 != KERNEL_EVENT_RELAY)
             kernel_socket_notice(worker, &events[i]);
     }
 }
@@ -57,6 +57,7 @@ static void do_chores(struct pillion_worker *worker)
     limits_report(worker);
     port_leases_sweep(worker);
     stack_expire_addresses(stack, worker->now);
+    sharing_review(stack, worker->now);
     while ((slab = arena_take_dirty_slab(worker->arena, SPARE_SLABS)))
         madvise(slab, SLAB_SIZE, MADV_DONTNEED);
 

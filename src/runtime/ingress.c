@@ -66,9 +66,23 @@ static bool receive_from_inbox(struct pillion_worker *worker)
     return taken > 0;
 }
 
+static bool receive_from_relay(struct pillion_worker *worker)
+{
+    struct piece frame;
+    unsigned taken = 0;
+    for (; taken < IO_BATCH && (frame.data = relay_first(worker->relay, &frame.length)); taken++) {
+        take_frame(worker, &frame, 1);
+        relay_pop(worker->relay);
+    }
+    worker->counters.frames_received += taken;
+    return taken > 0;
+}
+
 static bool receive_one_batch_each(struct pillion_worker *worker)
 {
     bool any = worker->inbox && receive_from_inbox(worker);
+    if (worker->relay && unlikely(!relay_is_empty(worker->relay)))
+        any |= receive_from_relay(worker);
     for (unsigned queue = 0; queue < worker->io->queue_count; queue++)
         any |= receive_from_queue(worker, queue);
     return any;

@@ -161,6 +161,8 @@ static int accept_from_kernel(struct pillion_worker *worker, int number)
         int result = kernel_connection_accept(worker, socket_of(worker, number),
                                               tcp_listener_settings(handle->listener));
         handle->kernel_may_accept = result != -EAGAIN;
+        if (result >= 0)
+            sharing_note_accepted(worker->stack, number, worker->handles.table[result].kernel);
         if (result != -ECONNABORTED)
             return result;
     }

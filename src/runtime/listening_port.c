@@ -109,6 +109,7 @@ void listening_port_release(struct pillion *stack, int number)
     if (--port->users == 0) {
         if (port->is_steered)
             stack_unsteer(stack, &port->endpoint);
+        sharing_update_port(stack, number);
         close_sockets(stack, port);
     }
     lock_release(&stack->lock);
@@ -130,6 +131,7 @@ int listening_port_open(struct pillion *stack, int number, unsigned worker, unsi
     int error = 0;
 
     lock_take(&stack->lock);
+    sharing_take_port(stack, number);
     if (port->is_steered)
         error = pipeline_steer(stack->pipeline, &port->endpoint.address, port->endpoint.port);
     if (!error && port->listening > 0 &&
@@ -146,6 +148,7 @@ void listening_port_leave(struct pillion *stack, int number, unsigned worker)
     /* This ends the listening and keeps the binding. */
     if (--port->listening == 0 || port->worker_sockets)
         shutdown(listening_port_socket(port, worker), SHUT_RD);
+    sharing_update_port(stack, number);
     lock_release(&stack->lock);
 }
 

@@ -121,7 +121,12 @@ static int attach(struct pillion *stack, const struct pillion_options *options)
         .mode =
             options->flags & PILLION_REQUIRE_ZERO_COPY ? PIPELINE_NATIVE : modes[options->xdp_mode],
         .drop_udp = options->flags & PILLION_DROP_UDP,
+        .first_queue = options->first_queue,
+        .queue_count = options->queue_count,
+        .borrow = sharing_borrow,
+        .borrow_context = stack,
     };
+    stack->sharing.starter = geteuid();
     char message[PIPELINE_MESSAGE_SIZE] = "";
     int error = pipeline_open(&config, &stack->pipeline, message);
     if (message[0])
@@ -176,6 +181,8 @@ static int go_live(struct pillion *stack)
     if (!error)
         bypass_start(stack);
     if (!error)
+        sharing_start(stack);
+    if (!error)
         error = stack_start_threads(stack);
     if (error)
         stack_log(stack, PILLION_LOG_ERROR,
@@ -195,6 +202,7 @@ static void destroy(struct pillion *stack)
 {
     stack_stop_threads(stack);
     listening_ports_close(stack);
+    sharing_stop(stack);
     if (stack->pipeline)
         pipeline_close(stack->pipeline);
     local_ports_close(&stack->local_ports);
@@ -309,6 +317,8 @@ PUBLIC void pillion_stop(struct pillion *stack, unsigned linger_ms)
     if (!stack)
         return;
     privileges_remove_stack(stack);
+    if (stack->pipeline)
+        pipeline_announce_leaving(stack->pipeline, true);
     uint64_t deadline = monotonic_microseconds() + linger_ms * 1000ULL;
     for (unsigned i = 0; i < stack->worker_count; i++)
         close_all_handles(stack->workers[i]);

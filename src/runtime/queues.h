@@ -14,6 +14,7 @@ enum {
 
 /* The key of ethtool's notices in a worker's epoll set. */
 #define KERNEL_EVENT_SETTINGS (UINT32_MAX - 1)
+#define KERNEL_EVENT_RELAY (UINT32_MAX - 2) /* only ends a sleep */
 
 /* Queues are counted from the stack's first. Number i belongs to worker i modulo their number. */
 struct queue_plan {

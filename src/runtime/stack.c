@@ -27,6 +27,7 @@ static int apply_new_addresses(struct pillion *stack)
     const struct address_list *new = &stack->new_addresses;
     int error = 0;
 
+    sharing_expect_addresses(stack);
     for (unsigned i = 0; i < old->count; i++)
         if (!address_list_has(new, &old->addresses[i]))
             stack_retire_address(stack, &old->addresses[i]);

@@ -10,6 +10,7 @@
 #include "runtime/lock.h"
 #include "runtime/owners.h"
 #include "runtime/queues.h"
+#include "runtime/sharing.h"
 #include "xdp/pipeline.h"
 
 #include <sched.h>
@@ -48,6 +49,7 @@ struct pillion {
     struct listening_port listeners[MAX_LISTENERS];
     struct address_list addresses;
     struct address_list new_addresses;
+    struct sharing sharing;
     struct local_ports local_ports;
     struct retired_addresses retired;
 };

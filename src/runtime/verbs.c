@@ -9,6 +9,7 @@ enum {
 
 static const struct control_verb verbs[] = {
     {"capture", captures_answer},
+    {"lend", sharing_answer_lend},
     {NULL, NULL},
 };
 

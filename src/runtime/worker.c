@@ -43,6 +43,12 @@ static int open_descriptors(struct pillion_worker *worker)
         (worker->stack->pipeline && epoll_ctl(worker->kernel_events, EPOLL_CTL_ADD,
                                               paths_descriptor(&worker->paths), &notices)))
         return -errno;
+    if (worker->index == 0 && worker->stack->pipeline) {
+        struct epoll_event relayed = {.events = EPOLLIN, .data.u32 = KERNEL_EVENT_RELAY};
+        worker->relay = pipeline_relay(worker->stack->pipeline);
+        if (epoll_ctl(worker->kernel_events, EPOLL_CTL_ADD, worker->relay->ring, &relayed) < 0)
+            return -errno;
+    }
 
     worker->polls =
         arena_reserve(worker->arena, (POLL_SOCKETS + queues_limit(worker)) * sizeof(struct pollfd));

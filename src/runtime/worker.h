@@ -52,7 +52,8 @@ struct pillion_worker {
     struct tap *taps; /* NULL unless a capture is running */
     struct event_set *awaited; /* NULL unless the application is in a wait */
     struct pillion *stack;
-    struct inbox *inbox; /* NULL if it is the only worker */
+    struct inbox *inbox;       /* NULL if it is the only worker */
+    const struct relay *relay; /* frames from queues that are not ours; on worker 0 alone */
     struct arena *arena;
     size_t arena_size;
     unsigned index;
