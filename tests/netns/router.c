@@ -1,6 +1,7 @@
 /* SPDX-License-Identifier: MIT */
 /*
  * router DEVICE STEP...: makes the calls that bear on routing, and prints a line for each.
+ * The counters that are not zero follow on standard error.
  *   route ADDRESS BITS GATEWAY|-     neighbour ADDRESS BITS MAC     dscp N
  *   connect ADDRESS PORT             ask, which sends a byte and waits for one
  */
@@ -91,6 +92,16 @@ static int step(char **words, int *result)
     return 1;
 }
 
+static void print_counters(void)
+{
+    struct pillion_counter counters[256];
+    int count = pillion_counters(stack, counters, 256);
+    for (int i = 0; i < count && i < 256; i++)
+        if (counters[i].value)
+            (void)fprintf(stderr, "%s %llu\n", counters[i].name,
+                          (unsigned long long)counters[i].value);
+}
+
 int main(int argc, char **argv)
 {
     struct pillion_options options = {sizeof(options), argv[1], .workers = 2, .log = print,
@@ -102,6 +113,7 @@ int main(int argc, char **argv)
         at += step(argv + at, &result);
         puts(result ? strerrorname_np(-result) : "ok");
     }
+    print_counters();
     pillion_stop(stack, 2000);
     return 0;
 }

@@ -2,13 +2,18 @@
 
 import json
 import os
+import signal
 import socket
 from contextlib import contextmanager
+from pathlib import Path
 
+from deployed import public_site
 from pillion_lab.programs import find_program
-from transfers import assert_receives_to_the_end, skip_head
+from pillion_lab.waiting import wait_until
+from transfers import skip_head
 
 ETH_P_ALL = 3
+SOCKET_FAMILIES = {4: socket.AF_INET, 6: socket.AF_INET6}
 
 
 def ip(host, *commands, family=None):
@@ -56,10 +61,22 @@ def echoes(connection, size=30000):
     return received == sent
 
 
+def _receives_more(connection, expected, size):
+    while size > 0 and (piece := connection.recv(min(size, 1 << 18))):
+        intact = piece == expected.read(len(piece))
+        assert intact, f"wrong bytes in the {len(piece)} before offset {expected.tell()}"
+        size -= len(piece)
+    return size == 0
+
+
 @contextmanager
 def download(host, target, file, source=None):
-    """Runs the block after the file's first MiB, with much unsent. The rest must be intact."""
-    with host.socket(socket.AF_INET6 if ":" in target else socket.AF_INET) as connection:
+    """Runs the block after the file's first MiB. The rest must then arrive intact.
+
+    It yields a function that takes another MiB, which is more than can be on its way already.
+    """
+    family = socket.AF_INET6 if ":" in target else socket.AF_INET
+    with host.socket(family) as connection, file.open("rb") as expected:
         connection.setsockopt(socket.SOL_SOCKET, socket.SO_RCVBUF, 1 << 17)
         connection.settimeout(60)
         if source:
@@ -68,20 +85,62 @@ def download(host, target, file, source=None):
         request = f"GET /{file.name} HTTP/1.1\r\nHost: dut\r\nConnection: close\r\n\r\n"
         connection.sendall(request.encode())
         skip_head(connection)
-        with file.open("rb") as expected:
-            while expected.tell() < 1 << 20:
-                piece = connection.recv(1 << 16)
-                intact = piece and piece == expected.read(len(piece))
-                assert intact
-            yield connection
-            assert_receives_to_the_end(connection, _Rest(file, expected))
+
+        def go_on(size=1 << 20):
+            assert _receives_more(connection, expected, size)
+
+        go_on()
+        yield go_on
+        assert _receives_more(connection, expected, file.stat().st_size - expected.tell())
+        assert connection.recv(1) == b""
 
 
-class _Rest:
-    """A path whose file is open already, and partly read."""
+@contextmanager
+def paused(process):
+    """The process takes no notice of anything that happens in the block until it is over."""
+    process.send_signal(signal.SIGSTOP)
+    try:
+        threads = list(Path(f"/proc/{process.pid}/task").glob("*/status"))
+        wait_until(lambda: all("(stopped)" in one.read_text() for one in threads), "it to stop")
+        yield
+    finally:
+        process.send_signal(signal.SIGCONT)
 
-    def __init__(self, path, opened):
-        self.stat, self.open = path.stat, lambda _: opened
+
+class Gateways:
+    """Two gateways on the link, 11 and 12, with the address `far` behind both. All are the peer."""
+
+    def __init__(self, testbed, family):
+        self.dut, self.peer, self.family = testbed.dut, testbed.peer, family
+        self.far = address(family, 7, 2)
+        loosen(self.peer)
+        sysctl(self.peer, "ipv4/conf/all/arp_ignore", 1)
+        ip(self.peer, f"address add {self.far} dev lo")
+        for n in (11, 12):
+            ip(
+                self.peer,
+                f"link add gw{n} link peer0 address 02:00:00:00:aa:{n} type macvlan mode bridge",
+                f"address add {on_link(family, 0, n)} dev gw{n} metric 2000",
+                f"link set gw{n} up",
+            )
+        self.route(f"via {self[11]}")
+
+    def __getitem__(self, number):
+        return address(self.family, 0, number)
+
+    def route(self, words):
+        ip(self.dut, f"route replace {self.far} {words}", family=self.family)
+
+    def remove(self, number):
+        ip(self.peer, f"link delete gw{number}")
+
+    def download(self, file):
+        return download(self.peer, self.dut.address(self.family), file, self.far)
+
+
+def loosen(host):
+    """Lets packets come in by an interface that their answers would not leave by."""
+    host.run(["sh", "-ec", "for f in /proc/sys/net/ipv4/conf/*/rp_filter; do echo 0 >$f; done"])
 
 
 @contextmanager
@@ -99,6 +158,13 @@ def waiting_frames(tap):
             yield tap.recv(65536)
     except BlockingIOError:
         tap.settimeout(10)
+
+
+def start_as_nobody(testbed, start_httpd, *arguments):
+    """A server of the public site that has given up its privileges."""
+    site = public_site(testbed)
+    testbed.scratch.chmod(0o1777)  # for its counters
+    return start_httpd(site, "--user", "nobody", *arguments)
 
 
 def router_command(build, dut, *steps):

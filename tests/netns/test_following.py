@@ -1,29 +1,42 @@
-"""The stack takes its addresses, next hops and MTU from the kernel, also when they change."""
+"""The stack follows its interface: the addresses, the link, the MTU, the name and the MAC."""
 
-import json
-import os
+import socket
+import time
 
 import pytest
 
 from pillion_lab.waiting import wait_until
-from transfers import assert_serves
+from routing import (
+    SOCKET_FAMILIES,
+    address,
+    download,
+    echoes,
+    ip,
+    on_link,
+    paused,
+    sysctl,
+    waiting_frames,
+    wire,
+)
+from test_idle import cpu_seconds
+from transfers import REQUEST, assert_serves, assert_small_arrives
+
+LONGEST_SEGMENT = 3826  # with its IP header
+ADDRESS_GRACE_SECONDS = 10
+
+native = pytest.mark.parametrize("xdp_mode", ["native"])
 
 
-def echoes(connection, size=30000):
-    sent, received = os.urandom(size), b""
-    connection.sendall(sent)
-    while len(received) < size and (part := connection.recv(size)):
-        received += part
-    return received == sent
+def set_mtu(testbed, mtu):
+    ip(testbed.dut, f"link set dut0 mtu {mtu}")
+    ip(testbed.peer, f"link set peer0 mtu {mtu}")
 
 
-def set_link(host, *settings):
-    host.run(["ip", "link", "set", host.interface.name, *settings])
-
-
-def neighbour_state(host, address):
-    entries = json.loads(host.run(["ip", "-json", "neighbour", "show", address]).stdout)
-    return entries[0]["state"][0] if entries else None
+def offered_mtu(testbed, family):
+    """What a new connection's MSS stands for. The peer's figure leaves out the timestamps."""
+    with testbed.peer.connect(testbed.dut.address(family), 7) as made:
+        assert echoes(made, 100000)
+        return made.getsockopt(socket.IPPROTO_TCP, socket.TCP_MAXSEG) + (52 if family == 4 else 72)
 
 
 @pytest.fixture
@@ -33,65 +46,136 @@ def connection(testbed, echo_port, family):
         yield made
 
 
-def test_flushed_neighbours_are_resolved_again(testbed, connection, family):
-    testbed.dut.run(["ip", "neighbour", "flush", "all"])
-    assert echoes(connection)
-    assert neighbour_state(testbed.dut, testbed.peer.address(family)) is not None
-
-
-def test_a_stale_neighbour_is_checked_when_it_is_used(testbed, connection, family):
-    dut, address = testbed.dut, testbed.peer.address(family)
-    dut.run(["ip", "neighbour", "change", address, "dev", dut.interface.name, "nud", "stale"])
-    wait_until(
-        lambda: echoes(connection) and neighbour_state(dut, address) != "STALE",
-        "the kernel to hear that the neighbour is in use",
-    )
-
-
-def test_a_permanent_neighbour_stays_permanent(testbed, echo_port):
-    dut, peer = testbed.dut, testbed.peer
-    entry = [peer.address(), "dev", dut.interface.name, "lladdr", peer.interface.mac]
-    dut.run(["ip", "neighbour", "replace", *entry, "nud", "permanent"])
-    with peer.connect(dut.address(), echo_port) as made:
-        assert echoes(made)
-    assert neighbour_state(dut, peer.address()) == "PERMANENT"
-
-
-def test_a_peer_changes_its_mac(testbed, connection):
-    set_link(testbed.peer, "address", "02:00:00:00:00:99")
-    assert echoes(connection)
-
-
-def test_our_mtu_shrinks(testbed, connection):
+def test_our_mtu_shrinks(testbed, connection, family):
     # The peer refuses longer frames, and sends none.
-    set_link(testbed.dut, "mtu", 1280)
-    set_link(testbed.peer, "mtu", 1280)
+    set_mtu(testbed, 1280)
     assert echoes(connection)
+    assert offered_mtu(testbed, family) == 1280
 
 
 @pytest.mark.link(mtu=9000)
-def test_jumbo_frames(connection):
+def test_jumbo_frames(testbed, connection, family):
+    assert offered_mtu(testbed, family) == LONGEST_SEGMENT
+    set_mtu(testbed, 1500)
     assert echoes(connection, 100000)
+    assert offered_mtu(testbed, family) == 1500
+    set_mtu(testbed, 9000)
+    assert echoes(connection, 100000)
+    assert offered_mtu(testbed, family) == LONGEST_SEGMENT
 
 
+def test_the_mtu_is_raised_beyond_the_frames_of_the_start(testbed, connection, family):
+    set_mtu(testbed, 9000)
+    assert echoes(connection, 100000)
+    assert offered_mtu(testbed, family) == 1778
+
+
+@native
+def test_an_mtu_that_is_too_small_gets_a_warning(testbed, httpd):
+    ip(testbed.dut, "link set dut0 mtu 500")
+    httpd.process.wait_for_line("the MTU of dut0 is now 500")
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(("xdp_mode", "family"), [("native", 6), ("generic", 4)])
 @pytest.mark.parametrize("end", ["dut", "peer"])
-def test_the_link_goes_down_and_up(testbed, echo_port, end):
-    with testbed.peer.connect(testbed.dut.address(), echo_port) as made:
-        assert echoes(made)
-        set_link(getattr(testbed, end), "down")
-        set_link(getattr(testbed, end), "up")
-        assert echoes(made)
+def test_a_download_survives_a_link_that_goes_down_and_up(testbed, httpd, site, end, family):
+    host, target = getattr(testbed, end), testbed.dut.address(family)
+    sysctl(host, "ipv6/conf/all/keep_addr_on_down", 1)
+    with download(testbed.peer, target, site / "medium") as go_on:
+        # The window opens just before the link goes, so that frames are due while it is down.
+        with paused(httpd.process):
+            go_on(1 << 16)
+            ip(host, f"link set {host.interface.name} down")
+        before = cpu_seconds(httpd.process.pid)
+        time.sleep(2)
+        assert cpu_seconds(httpd.process.pid) - before < 0.2
+        ip(host, f"link set {host.interface.name} up")
+    with testbed.peer.connect(target, httpd.port) as made:
+        assert_serves(made)
+    wait_until(lambda: httpd.counters()["current_frames_out"] == 0, "all frames to come back")
+    assert httpd.counters()["current_held_frames"] == 0
 
 
-@pytest.mark.parametrize("added", ["198.18.0.50/24", "fd00::50/64"])
-def test_an_address_is_added(testbed, echo_port, connection, added):
-    dut = testbed.dut
-    dut.run(["ip", "address", "add", added, "dev", dut.interface.name])
+@native
+def test_an_address_is_added(testbed, echo_port, connection, family):
+    ip(testbed.dut, f"address add {on_link(family, 0, 50)} dev dut0")
     # The notice is older than this round trip and the next.
     assert echoes(connection)
     assert echoes(connection)
-    with testbed.peer.connect(added.partition("/")[0], echo_port) as made:
+    with testbed.peer.connect(address(family, 0, 50), echo_port) as made:
         assert echoes(made)
+
+
+def start_connecting(host, family, target):
+    client = host.socket(SOCKET_FAMILIES[family])
+    client.setblocking(False)
+    client.connect_ex((target, 80))
+    return client
+
+
+@native
+def test_an_address_is_removed_and_put_back(testbed, start_httpd, site, family):
+    dut, peer, second = testbed.dut, testbed.peer, address(family, 0, 50)
+    entry = f"{on_link(family, 0, 50)} dev dut0"
+    ip(dut, f"address add {entry}")
+    httpd = start_httpd(site)
+    with peer.connect(second, httpd.port) as made:
+        assert_serves(made)
+        ip(dut, f"address delete {entry}")
+        with start_connecting(peer, family, second):
+            wait_until(lambda: httpd.counters()["drop_unreachable"], "no answer to the SYN")
+        # Linux has the address before the server knows, and must not see the request.
+        with paused(httpd.process):
+            ip(dut, f"address add {entry}")
+            made.sendall(REQUEST)
+        assert_small_arrives(made)
+
+
+@native
+@pytest.mark.slow
+def test_a_removed_address_is_left_to_linux_in_the_end(testbed, start_httpd, site):
+    dut, peer = testbed.dut, testbed.peer
+    for family in (4, 6):
+        ip(dut, f"address add {on_link(family, 0, 50)} dev dut0")
+        ip(peer, f"neighbour add {address(family, 0, 50)} lladdr {dut.interface.mac} dev peer0")
+    httpd = start_httpd(site)
+    for family in (4, 6):
+        ip(dut, f"address delete {on_link(family, 0, 50)} dev dut0")
+    # This one comes back within its grace, and stays.
+    ip(dut, *(f"address {verb} {on_link(6, 0, 1)} dev dut0" for verb in ("delete", "add")))
+    time.sleep(ADDRESS_GRACE_SECONDS)
+
+    for family in (4, 6):
+        passed = httpd.counters()["xdp_passed_other_address"]
+        with start_connecting(peer, family, address(family, 0, 50)):
+            wait_until(lambda p=passed: httpd.counters()["xdp_passed_other_address"] > p, "a pass")
+    with peer.connect(dut.address(6), httpd.port) as made:
+        assert_serves(made)
+
+
+@native
+def test_our_mac_changes(testbed, connection):
+    ip(testbed.dut, "link set dut0 address 02:00:00:00:00:99")
+    ip(testbed.peer, "neighbour flush all")
+    assert echoes(connection)
+    with wire(testbed.peer) as tap:
+        assert echoes(connection)
+        sources = {frame[6:12].hex(":") for frame in waiting_frames(tap)}
+    assert sources - {testbed.peer.interface.mac} == {"02:00:00:00:00:99"}
+
+
+@native
+def test_the_interface_is_renamed(testbed, httpd, site, family):
+    dut, target = testbed.dut, testbed.dut.address(family)
+    sysctl(dut, "ipv6/conf/all/keep_addr_on_down", 1)
+    with download(testbed.peer, target, site / "medium"):
+        ip(dut, "link set dut0 down", "link set dut0 name other", "link set other up")
+    with testbed.peer.connect(target, httpd.port) as made:
+        assert_serves(made)
+    ip(dut, "link delete other")
+    assert httpd.process.wait() == 1
+    assert "other was deleted" in httpd.process.stderr
 
 
 @pytest.mark.parametrize("cores", [1, 2])
