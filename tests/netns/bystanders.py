@@ -99,8 +99,9 @@ def iperf_transfer(testbed):
 
     yield check
     assert server.running, server.describe()
-    server.kill()
-    client.kill()
+    for process in (client, server):
+        process.kill()
+        process.wait()  # it may have noticed the other's end first
 
 
 @contextmanager
