@@ -32,22 +32,33 @@ static bool changes_number(const char *rest)
     return *rest && (strchr("kKmMgGxXeE", *rest) || (rest[1] && isdigit((unsigned char)rest[1])));
 }
 
+/* Likewise, after a space: 10 000 or 64 KB. */
+static bool continues_number(const char *word)
+{
+    static const char *const units[] = {"k", "kb", "kib", "m", "mb", "mib", "g", "gb", "ms", "min"};
+    for (size_t i = 0; i < sizeof(units) / sizeof(*units); i++)
+        if (strcasecmp(word, units[i]) == 0)
+            return true;
+    return isdigit((unsigned char)*word);
+}
+
 static bool read_number(const struct line *line, int least, int most, int *number)
 {
     const char *key = line->words[0];
     const char *value = line->words[1];
     char *rest;
     long long parsed = strtoll(value, &rest, 10);
-    if (rest == value || changes_number(rest))
-        return line_complain(line, "%s is \"%.64s\": give a whole number, in decimal digits alone",
-                             key, value);
+    const char *next = line->count > 2 ? line->words[2] : "";
+    if (rest == value || changes_number(rest) || continues_number(next))
+        return line_complain(line, "%s is \"%.64s%s%.64s\": give a whole number, in digits alone",
+                             key, value, *next ? " " : "", next);
     if (parsed < least || parsed > most)
         return line_complain(line, "%s is %.64s: give a number from %d to %d", key, value, least,
                              most);
     /* As in mTCP, whose samples have "multiprocess = 0 master". */
-    if (*rest || line->count > 2)
+    if (*rest || *next)
         line_complain(line, "%s is read as %lld, and \"%.64s\" is ignored", key, parsed,
-                      *rest ? rest : line->words[2]);
+                      *rest ? rest : next);
     *number = (int)parsed;
     return true;
 }
