@@ -70,6 +70,16 @@ static void add_to_rotation(struct pillion *stack, uint16_t port)
     }
 }
 
+static void remove_from_rotation(struct local_ports *ports, struct local_port *entry)
+{
+    if (!entry->rotates)
+        return;
+    uint16_t last = ports->rotation[--ports->rotation_size];
+    ports->rotation[entry->place] = last;
+    ports->by_number[last].place = entry->place;
+    entry->rotates = false;
+}
+
 static void report_end(struct pillion *stack, int error)
 {
     struct local_ports *ports = &stack->local_ports;
@@ -114,12 +124,7 @@ void local_ports_end_lease(struct pillion *stack, uint16_t port)
     struct local_port *entry = &ports->by_number[port];
     if (--entry->leases > 0)
         return;
-    if (entry->rotates) {
-        uint16_t last = ports->rotation[--ports->rotation_size];
-        ports->rotation[entry->place] = last;
-        ports->by_number[last].place = entry->place;
-        entry->rotates = false;
-    }
+    remove_from_rotation(ports, entry);
     stack_unsteer(stack, &(struct endpoint){ports->wildcard, port});
     port_let_go(&entry->hold, &ports->budget);
 }
@@ -137,6 +142,7 @@ bool local_ports_admit_listener(struct pillion *stack, uint16_t port)
     struct local_port *entry = &ports->by_number[port];
     if (entry->leases == 0)
         return false;
+    remove_from_rotation(ports, entry);
     port_let_go(&entry->hold, &ports->budget);
     port_hold(&entry->hold, &ports->budget, &(struct endpoint){.port = port}, true);
     return true;

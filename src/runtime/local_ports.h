@@ -20,7 +20,7 @@ struct local_port {
     struct port_hold hold;
     uint16_t leases; /* 0 unless it is reserved */
     uint16_t place;  /* in the rotation */
-    bool rotates;    /* not if the program named it */
+    bool rotates;    /* not if the program named it, or listens on it */
 };
 
 /* Guarded by the stack's lock. Workers read the rotation without it, and then check their lease. */

@@ -6,10 +6,23 @@ from pillion_lab.namespace import NAMESPACE_DIRECTORY
 from pillion_lab.programs import find_program
 
 
+def add_second_link(dut, peer):
+    """As api/rig.h describes it."""
+    dut.run(
+        ["ip", "link", "add", "other", "type", "veth", "peer", "other", "netns", peer.namespace]
+    )
+    for number, host in enumerate((dut, peer), 1):
+        host.run(["ip", "address", "add", f"198.19.1.{number}/24", "dev", "other"])
+        host.run(["ip", "address", "add", f"fe80::{number}/64", "dev", "other", "nodad"])
+        host.run(["ip", "link", "set", "other", "up"])
+
+
 def run_group(group, build, testbed, xdp_mode):
     dut, peer = testbed.dut, testbed.peer
+    if group in ("elsewhere", "port-space"):
+        add_second_link(dut, peer)
     command = [find_program("tests/netns/api/api-test", build), group, dut.interface.name, xdp_mode]
-    command += [NAMESPACE_DIRECTORY / peer.namespace]
+    command += [NAMESPACE_DIRECTORY / peer.namespace, peer.interface.name]
     command += [host.address(family) for host in (dut, peer) for family in (4, 6)]
     assert "[  PASSED  ]" in dut.run(command, timeout=120).stderr
 
@@ -22,7 +35,7 @@ def run_group(group, build, testbed, xdp_mode):
         # Two attempts are refused over loopback.
         pytest.param("outgoing", marks=[pytest.mark.kernel_tcp(connections=2), pytest.mark.slow]),
         # Here and below, both ends of each connection over loopback count.
-        pytest.param("kernel-streams", marks=pytest.mark.kernel_tcp(connections=34)),
+        pytest.param("kernel-streams", marks=pytest.mark.kernel_tcp(connections=38)),
         # Linux sees segments for ports that are not ours, and one refused attempt over loopback.
         pytest.param("listeners", marks=pytest.mark.kernel_tcp(connections=1)),
         # Peers outlive the stack, and their last segments reach Linux.
@@ -43,3 +56,36 @@ def test_api(group, build, testbed, xdp_mode):
 )
 def test_api_where_the_xdp_mode_plays_no_part(group, build, testbed):
     run_group(group, build, testbed, "native")
+
+
+@pytest.mark.parametrize(
+    "group",
+    [
+        "shared-listeners",
+        "port-space",
+        pytest.param("elsewhere", marks=pytest.mark.slow),
+        pytest.param("ports", marks=pytest.mark.slow),
+        pytest.param("multitude", marks=pytest.mark.slow),
+        pytest.param("churn", marks=pytest.mark.slow),
+    ],
+)
+def test_api_beside_linux(group, build, testbed_for_linux):
+    run_group(group, build, testbed_for_linux, "native")
+
+
+@pytest.mark.parametrize(
+    "group",
+    [
+        "streams",
+        "events",
+        "sets",
+        "options",
+        "listeners",
+        "shared-listeners",
+        "lifetime",
+        pytest.param("outgoing", marks=pytest.mark.slow),
+        pytest.param("timeouts", marks=pytest.mark.slow),
+    ],
+)
+def test_api_on_kernel_sockets(group, build, testbed_for_linux):
+    run_group(group, build, testbed_for_linux, "kernel")

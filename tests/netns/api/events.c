@@ -202,11 +202,11 @@ int run_event_tests(void)
         RIG_TEST(wrong_handles_are_refused),
         RIG_TEST(another_thread_sends_and_wakes_during_a_sleep),
         RIG_TEST(a_signal_ends_the_sleep),
+        RIG_TEST(a_foreign_loop_hears_of_a_new_watch),
         RIG_TEST(the_standby_accepts_acknowledges_and_sends),
         RIG_TEST(the_standby_takes_over_again_after_each_return),
         RIG_TEST(a_foreign_loop_hears_of_events_whoever_takes_the_frames),
-        RIG_TEST(a_foreign_loop_hears_of_a_new_watch),
         RIG_TEST(a_foreign_loop_hears_of_events_that_a_wait_on_another_set_found),
     };
-    return cmocka_run_group_tests(tests, NULL, NULL);
+    return RUN_TESTS(tests, 4);
 }

@@ -2,10 +2,6 @@
 /* Opening and stopping the stack, and what it holds in between. */
 #include "rig.h"
 
-#include <dirent.h>
-#include <stdio.h>
-#include <stdlib.h>
-
 static int open_with(struct pillion_options options)
 {
     return pillion_open(&options, &rig.stack);
@@ -43,6 +39,28 @@ static void wrong_options_are_refused_with_the_cause(void **state)
     assert_non_null(strstr(rig.last_error, "allow copy mode"));
 }
 
+static void kernel_sockets_refuse_what_takes_xdp(void **state)
+{
+    (void)state;
+    const struct pillion_options wrong[] = {
+        {.flags = PILLION_DROP_UDP},
+        {.flags = PILLION_REQUIRE_ZERO_COPY},
+        {.xdp_mode = PILLION_XDP_NATIVE},
+        {.queue_count = 1},
+    };
+    for (size_t i = 0; i < sizeof(wrong) / sizeof(*wrong); i++) {
+        struct pillion_options options = rig_options();
+        options.io = PILLION_IO_KERNEL;
+        options.flags = wrong[i].flags;
+        options.xdp_mode = wrong[i].xdp_mode;
+        options.queue_count = wrong[i].queue_count;
+        rig.last_error[0] = '\0';
+        assert_int_equal(open_with(options), -EINVAL);
+        assert_non_null(strstr(rig.last_error, "use XDP"));
+    }
+    assert_int_equal(open_with((struct pillion_options){.size = sizeof(*wrong), .io = 2}), -EINVAL);
+}
+
 static void options_from_a_later_header_work_if_the_new_part_is_zero(void **state)
 {
     (void)state;
@@ -54,17 +72,6 @@ static void options_from_a_later_header_work_if_the_new_part_is_zero(void **stat
     assert_int_equal(pillion_open(&options.known, &rig.stack), -E2BIG);
     options.later = 0;
     rig_open(&options.known);
-}
-
-static int entries_in(const char *path)
-{
-    DIR *directory = opendir(path);
-    int count = 0;
-    assert_non_null(directory);
-    while (readdir(directory))
-        count++;
-    closedir(directory);
-    return count;
 }
 
 static void restarts_leave_no_descriptor_or_thread(void **state)
@@ -114,15 +121,6 @@ static void stop_resets_what_it_cannot_deliver(void **state)
     assert_true(size == -1 && errno == ECONNRESET);
 }
 
-static long resident_kib(void)
-{
-    char line[256];
-    FILE *file = fopen("/proc/self/statm", "r");
-    assert_non_null(fgets(line, sizeof(line), file));
-    fclose(file);
-    return strtol(strchr(line, ' '), NULL, 10) * (getpagesize() / 1024);
-}
-
 static void memory_runs_out_gently_and_comes_back(void **state)
 {
     (void)state;
@@ -159,13 +157,14 @@ static void memory_runs_out_gently_and_comes_back(void **state)
 int run_lifetime_tests(void)
 {
     const struct CMUnitTest tests[] = {
-        cmocka_unit_test(wrong_options_are_refused_with_the_cause),
+        cmocka_unit_test(kernel_sockets_refuse_what_takes_xdp),
         cmocka_unit_test_teardown(options_from_a_later_header_work_if_the_new_part_is_zero,
                                   rig_tear_down),
         cmocka_unit_test(restarts_leave_no_descriptor_or_thread),
         RIG_TEST(stop_delivers_what_was_queued),
         RIG_TEST(stop_resets_what_it_cannot_deliver),
+        cmocka_unit_test(wrong_options_are_refused_with_the_cause),
         cmocka_unit_test_teardown(memory_runs_out_gently_and_comes_back, rig_tear_down),
     };
-    return cmocka_run_group_tests(tests, NULL, NULL);
+    return RUN_TESTS(tests, 2);
 }

@@ -80,11 +80,11 @@ static void a_new_listener_keeps_the_port_when_the_old_has_drained(void **state)
 int run_listener_tests(void)
 {
     const struct CMUnitTest tests[] = {
-        RIG_TEST(a_listener_takes_only_its_own_addresses),
         RIG_TEST(failures_name_their_cause),
+        RIG_TEST(a_listener_takes_only_its_own_addresses),
         RIG_TEST(port_zero_picks_a_port_and_keeps_it_while_draining),
         RIG_TEST(connections_outlive_their_listener_and_then_free_the_port),
         RIG_TEST(a_new_listener_keeps_the_port_when_the_old_has_drained),
     };
-    return cmocka_run_group_tests(tests, NULL, NULL);
+    return RUN_TESTS(tests, 4);
 }

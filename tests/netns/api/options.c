@@ -71,7 +71,7 @@ static void every_kind_of_handle_keeps_the_ranges(void **state)
                                  -EINVAL);
         }
         expect_chosen(handle);
-        for (int option = PILLION_OPTION_ERROR; option <= PILLION_OPTION_UNACKNOWLEDGED; option++) {
+        for (int option = PILLION_OPTION_ERROR; option <= PILLION_OPTION_UNREAD; option++) {
             assert_int_equal(get(handle, option), i < 2 ? 0 : -ENOPROTOOPT);
             assert_int_equal(pillion_set_option(rig.worker, handle, option, 0), -ENOPROTOOPT);
         }
@@ -253,11 +253,11 @@ int run_option_tests(void)
 {
     const struct CMUnitTest tests[] = {
         RIG_TEST(every_kind_of_handle_keeps_the_ranges),
+        RIG_TEST(linux_gets_the_options_of_the_connections_that_it_carries),
         RIG_TEST(a_listener_hands_its_options_on),
         RIG_TEST(outgoing_options_hold_from_the_syn_on),
-        RIG_TEST(linux_gets_the_options_of_the_connections_that_it_carries),
         RIG_TEST(nagle_holds_a_second_small_write_back),
         RIG_TEST(an_icmp_error_is_soft_and_goes_with_progress),
     };
-    return cmocka_run_group_tests(tests, NULL, NULL);
+    return RUN_TESTS(tests, 4);
 }

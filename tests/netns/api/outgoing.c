@@ -2,8 +2,6 @@
 /* Connections that we open. */
 #include "rig.h"
 
-#include <stdio.h>
-
 static void data_may_be_queued_before_the_handshake(void **state)
 {
     (void)state;
@@ -42,7 +40,7 @@ static void each_failure_has_its_errno(void **state)
     assert_int_equal(outcome_of(rig.own_v4, 80), ECONNREFUSED);
     /* On the link, but nobody answers the kernel's ARP requests. */
     assert_int_equal(outcome_of("198.18.0.77", 80), EHOSTUNREACH);
-    assert_true(counter("frames_held_for_neighbour") > 0);
+    assert_true(rig.on_kernel || counter("frames_held_for_neighbour") > 0);
 
     struct sockaddr_storage local = {.ss_family = AF_UNIX};
     assert_int_equal(pillion_connect(rig.worker, (void *)&local, sizeof(local)), -EAFNOSUPPORT);
@@ -63,7 +61,7 @@ static void a_refusal_needs_no_retry_and_reads_once(void **state)
         assert_int_equal(pillion_send(rig.worker, refused, "x", 1), -ECONNREFUSED);
         pillion_close(rig.worker, refused);
     }
-    assert_int_equal(counter("segments_sent"), 2);
+    assert_int_equal(counter("segments_sent"), rig.on_kernel ? 0 : 2);
 
     int accepted = connect_to(rig.worker, rig.peer_v4, 8000);
     assert_int_equal(await(rig.worker, accepted, PILLION_READABLE | PILLION_WRITABLE),
@@ -103,11 +101,10 @@ static void the_connection_limit_counts_both_directions(void **state)
 
 static uint16_t port_of_an_attempt(void)
 {
-    struct address local;
     int handle = connect_to(rig.worker, rig.peer_v4, 8001);
-    assert_int_equal(pillion_addresses(rig.worker, handle, &local.storage, NULL), 0);
+    uint16_t port = local_port_of(rig.worker, handle);
     pillion_close(rig.worker, handle);
-    return ntohs(local.v4.sin_port);
+    return port;
 }
 
 static void local_ports_are_reserved_and_used_in_turn(void **state)
@@ -119,19 +116,7 @@ static void local_ports_are_reserved_and_used_in_turn(void **state)
         for (int i = 0; i < 1024; i++)
             assert_int_equal(++uses[port_of_an_attempt()], round);
 
-    struct address taken = address_of(rig.own_v4, port_of_an_attempt());
-    int rival = socket(AF_INET, SOCK_STREAM, 0);
-    assert_int_equal(bind(rival, &taken.any, taken.length), -1);
-    assert_int_equal(errno, EADDRINUSE);
-    close(rival);
-}
-
-static void set_in_our_namespace(const char *path, const char *value)
-{
-    FILE *file = fopen(path, "w");
-    assert_non_null(file);
-    fputs(value, file);
-    assert_int_equal(fclose(file), 0);
+    assert_false(port_is_free(port_of_an_attempt()));
 }
 
 static void every_free_port_of_the_range_is_used_and_no_other(void **state)
@@ -185,5 +170,5 @@ int run_outgoing_tests(void)
         cmocka_unit_test_teardown(replies_reach_the_worker_that_connected, rig_tear_down),
         cmocka_unit_test_teardown(every_free_port_of_the_range_is_used_and_no_other, rig_tear_down),
     };
-    return cmocka_run_group_tests(tests, NULL, NULL);
+    return RUN_TESTS(tests, 4);
 }

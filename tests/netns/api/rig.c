@@ -37,8 +37,9 @@ struct pillion_options rig_options(void)
 {
     return (struct pillion_options){
         .size = sizeof(struct pillion_options),
-        .device = rig.device,
-        .xdp_mode = rig.xdp_mode,
+        .device = rig.on_kernel ? NULL : rig.device,
+        .xdp_mode = rig.on_kernel ? PILLION_XDP_AUTO : rig.xdp_mode,
+        .io = rig.on_kernel ? PILLION_IO_KERNEL : PILLION_IO_XDP,
         .log = keep_message,
         .log_context = &rig,
     };
@@ -76,9 +77,14 @@ int rig_tear_down(void **state)
     return 0;
 }
 
-static int make_socket(int family, int type, int protocol)
+int rig_run(const struct CMUnitTest *tests, size_t count, size_t only_for_xdp)
 {
-    int made = socket(family, type, protocol);
+    return _cmocka_run_group_tests("tests", tests, count - rig.on_kernel * only_for_xdp, NULL,
+                                   NULL);
+}
+
+static int keep_socket(int made)
+{
     struct timeval patience = {.tv_sec = PATIENCE_MS / 1000};
     assert_true(made >= 0 && socket_count < sizeof(sockets) / sizeof(*sockets));
     setsockopt(made, SOL_SOCKET, SO_RCVTIMEO, &patience, sizeof(patience));
@@ -87,15 +93,31 @@ static int make_socket(int family, int type, int protocol)
     return made;
 }
 
-static int make_peer_socket(int family, int type, int protocol)
+static int make_socket(int family, int type, int protocol)
+{
+    return keep_socket(socket(family, type, protocol));
+}
+
+int enter_peer_namespace(void)
 {
     int home = open("/proc/thread-self/ns/net", O_RDONLY);
     int away = open(rig.peer_namespace, O_RDONLY);
     assert_int_equal(setns(away, CLONE_NEWNET), 0);
-    int made = make_socket(family, type, protocol);
-    assert_int_equal(setns(home, CLONE_NEWNET), 0);
     close(away);
+    return home;
+}
+
+void return_to_namespace(int home)
+{
+    assert_int_equal(setns(home, CLONE_NEWNET), 0);
     close(home);
+}
+
+static int make_peer_socket(int family, int type, int protocol)
+{
+    int home = enter_peer_namespace();
+    int made = make_socket(family, type, protocol);
+    return_to_namespace(home);
     return made;
 }
 
@@ -116,13 +138,29 @@ int local_connect(const char *host, uint16_t port)
     return connect_with(make_socket, host, port);
 }
 
-int peer_listen(const char *host, uint16_t port)
+static int listen_with(int (*make)(int, int, int), const char *host, uint16_t port)
 {
     struct address address = address_of(host, port);
-    int made = make_peer_socket(address.any.sa_family, SOCK_STREAM, 0);
+    int made = make(address.any.sa_family, SOCK_STREAM, 0);
+    setsockopt(made, SOL_SOCKET, SO_REUSEADDR, &(int){1}, sizeof(int));
     assert_int_equal(bind(made, &address.any, address.length), 0);
     assert_int_equal(listen(made, 4096), 0);
     return made;
+}
+
+int peer_listen(const char *host, uint16_t port)
+{
+    return listen_with(make_peer_socket, host, port);
+}
+
+int local_listen(const char *host, uint16_t port)
+{
+    return listen_with(make_socket, host, port);
+}
+
+int socket_accept(int listener)
+{
+    return keep_socket(accept(listener, NULL, NULL));
 }
 
 int peer_raw_socket(int protocol)
@@ -172,6 +210,21 @@ int connect_to(struct pillion_worker *worker, const char *host, uint16_t port)
 {
     struct address address = address_of(host, port);
     return pillion_connect(worker, &address.any, address.length);
+}
+
+int connect_from(struct pillion_worker *worker, const char *local, uint16_t local_port,
+                 const char *host, uint16_t port)
+{
+    struct address from = address_of(local, local_port);
+    struct address to = address_of(host, port);
+    return pillion_connect_from(worker, &from.any, from.length, &to.any, to.length);
+}
+
+uint16_t local_port_of(struct pillion_worker *worker, int handle)
+{
+    struct address local;
+    assert_int_equal(pillion_addresses(worker, handle, &local.storage, NULL), 0);
+    return ntohs(local.v4.sin_port);
 }
 
 uint32_t await(struct pillion_worker *worker, int handle, uint32_t events)

@@ -103,6 +103,46 @@ static void peeked_bytes_stay_until_consumed(void **state)
     expect_text(pair.handle, "cdef");
 }
 
+static void unread_bytes_are_counted_however_they_are_read(void **state)
+{
+    (void)state;
+    struct pair pair = open_pair();
+    const void *data;
+    char bytes[10];
+    socket_say(pair.socket, "abcdef");
+    EVENTUALLY(get(pair.handle, PILLION_OPTION_UNREAD) == 6);
+    assert_int_equal(pillion_peek(rig.worker, pair.handle, &data), 6);
+    assert_int_equal(pillion_consume(rig.worker, pair.handle, 1), 0);
+    socket_say(pair.socket, "ghijkl");
+    shutdown(pair.socket, SHUT_WR);
+    EVENTUALLY(get(pair.handle, PILLION_OPTION_UNREAD) == 11);
+
+    assert_int_equal(pillion_consume(rig.worker, pair.handle, 7), 0);
+    assert_int_equal(get(pair.handle, PILLION_OPTION_UNREAD), 4);
+    assert_true(pillion_peek(rig.worker, pair.handle, &data) > 0);
+    assert_int_equal(pillion_receive(rig.worker, pair.handle, bytes, sizeof(bytes)), 4);
+    assert_memory_equal(bytes, "ijkl", 4);
+    await(rig.worker, pair.handle, PILLION_READABLE);
+    assert_int_equal(get(pair.handle, PILLION_OPTION_UNREAD), 0);
+}
+
+static void readability_ends_with_the_last_byte_and_no_sooner(void **state)
+{
+    (void)state;
+    struct pair pair = open_pair();
+    struct pillion_event event;
+    char bytes[10];
+    for (size_t last = 2; last <= sizeof(bytes); last += 8) {
+        socket_say(pair.socket, "abcd");
+        await(rig.worker, pair.handle, PILLION_READABLE);
+        pillion_watch(rig.worker, pair.handle, PILLION_READABLE, 0);
+        assert_int_equal(pillion_receive(rig.worker, pair.handle, bytes, 2), 2);
+        assert_int_equal(events_now(&event), 1);
+        assert_int_equal(pillion_receive(rig.worker, pair.handle, bytes, last), 2);
+        assert_int_equal(events_now(&event), 0);
+    }
+}
+
 static void only_committed_bytes_are_sent(void **state)
 {
     (void)state;
@@ -278,7 +318,7 @@ static void both_ends_agree_on_the_addresses(void **state)
     getsockname(pair.socket, &theirs[1].any, &theirs[0].length);
     assert_memory_equal(&ours[0].v4, &theirs[0].v4, sizeof(struct sockaddr_in));
     assert_memory_equal(&ours[1].v4, &theirs[1].v4, sizeof(struct sockaddr_in));
-    assert_int_equal(counter("kernel_connections"), use_kernel);
+    assert_int_equal(counter("kernel_connections"), use_kernel || rig.on_kernel);
 }
 
 int run_stream_tests(bool through_kernel)
@@ -288,6 +328,8 @@ int run_stream_tests(bool through_kernel)
         RIG_TEST(old_events_do_not_reach_a_reused_number),
         RIG_TEST(the_end_of_a_closed_connection_does_not_reach_its_number),
         RIG_TEST(peeked_bytes_stay_until_consumed),
+        RIG_TEST(unread_bytes_are_counted_however_they_are_read),
+        RIG_TEST(readability_ends_with_the_last_byte_and_no_sooner),
         RIG_TEST(only_committed_bytes_are_sent),
         RIG_TEST(each_direction_closes_on_its_own),
         RIG_TEST(a_reset_is_reported_by_every_call),

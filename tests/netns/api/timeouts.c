@@ -126,10 +126,10 @@ static void lingering_does_not_block_and_ends_in_a_reset(void **state)
 int run_timeout_tests(void)
 {
     const struct CMUnitTest tests[] = {
-        RIG_TEST(keep_alive_ends_a_dead_connection_and_no_other),
         RIG_TEST(the_user_time_out_ends_a_wait_for_an_ack),
         RIG_TEST(the_user_time_out_ends_an_attempt),
+        RIG_TEST(keep_alive_ends_a_dead_connection_and_no_other),
         RIG_TEST(lingering_does_not_block_and_ends_in_a_reset),
     };
-    return cmocka_run_group_tests(tests, NULL, NULL);
+    return RUN_TESTS(tests, 2);
 }
