@@ -62,7 +62,7 @@ struct port_leases {
     uint32_t sweep_cursor;
     uint64_t sweep_due;
     /* Searches that have failed pause until these times. */
-    uint64_t fresh_search_due;
+    uint64_t quick_search_due;
     uint64_t thorough_search_due;
 };
 

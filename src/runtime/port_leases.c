@@ -131,7 +131,7 @@ static int try_new_ports(const struct attempt *attempt, bool thorough)
 {
     struct pillion_worker *worker = attempt->worker;
     struct port_leases *leases = &worker->leases;
-    uint64_t *due = thorough ? &leases->thorough_search_due : &leases->fresh_search_due;
+    uint64_t *due = thorough ? &leases->thorough_search_due : &leases->quick_search_due;
     int result = -EADDRINUSE;
 
     while (result == -EADDRINUSE) {
@@ -155,16 +155,16 @@ static int connect_from_any_port(const struct attempt *attempt)
 {
     const struct pillion_worker *worker = attempt->worker;
     const struct port_leases *leases = &worker->leases;
-    bool wants_fresh = leases->count < FRESH_PORTS / worker->stack->worker_count &&
-                       worker->now >= leases->fresh_search_due;
+    bool may_search = worker->now >= leases->quick_search_due;
+    bool wants_fresh = may_search && leases->count < FRESH_PORTS / worker->stack->worker_count;
 
     int result = wants_fresh ? -EADDRINUSE : try_in_turn(attempt, BUSY_TRIES);
-    if (result == -EADDRINUSE)
+    if (result == -EADDRINUSE && may_search)
         result = try_new_ports(attempt, false);
     if (result == -EADDRINUSE)
         result = try_in_turn(attempt, MAX_PORTS);
-    if (result == -EADDRINUSE && worker->now >= leases->thorough_search_due)
-        result = try_new_ports(attempt, true);
+    if (result == -EADDRINUSE)
+        result = try_new_ports(attempt, worker->now >= leases->thorough_search_due);
     return result == -EADDRINUSE ? -EADDRNOTAVAIL : result;
 }
 

@@ -2,6 +2,9 @@
 /* Opening and stopping the stack, and what it holds in between. */
 #include "rig.h"
 
+#include <pthread.h>
+#include <sched.h>
+
 static int open_with(struct pillion_options options)
 {
     return pillion_open(&options, &rig.stack);
@@ -103,6 +106,48 @@ static void stop_delivers_what_was_queued(void **state)
     assert_int_equal(recv(pair.socket, block, 1, 0), 0);
 }
 
+static void *stop_patiently(void *unused)
+{
+    pillion_stop(rig.stack, PATIENCE_MS);
+    rig.stack = NULL;
+    return unused;
+}
+
+static void stop_waits_for_a_peer_that_is_late(void **state)
+{
+    (void)state;
+    struct pair pair = accept_from(peer_connect(rig.own_v4, PORT));
+    pthread_t stopper;
+    socket_deafen(pair.socket, true);
+    say(pair.handle, "in the end");
+    pthread_create(&stopper, NULL, stop_patiently, NULL);
+    usleep(50000);
+    int status = pthread_tryjoin_np(stopper, NULL);
+    socket_deafen(pair.socket, false);
+    if (status != 0)
+        pthread_join(stopper, NULL);
+    assert_int_equal(status, EBUSY);
+    socket_expect(pair.socket, "in the end");
+}
+
+static void workers_are_pinned_to_different_cpus(void **state)
+{
+    (void)state;
+    struct pillion_options options = rig_options();
+    cpu_set_t allowed;
+    int cpus[2];
+    sched_getaffinity(0, sizeof(allowed), &allowed);
+    options.workers = 2;
+    rig_open(&options);
+    for (unsigned i = 0; i < 2; i++) {
+        assert_int_equal(pillion_pin(pillion_worker(rig.stack, i)), 0);
+        cpus[i] = sched_getcpu();
+        assert_true(CPU_ISSET(cpus[i], &allowed));
+    }
+    sched_setaffinity(0, sizeof(allowed), &allowed);
+    assert_true(cpus[0] != cpus[1] || CPU_COUNT(&allowed) == 1);
+}
+
 static void stop_resets_what_it_cannot_deliver(void **state)
 {
     (void)state;
@@ -162,6 +207,8 @@ int run_lifetime_tests(void)
                                   rig_tear_down),
         cmocka_unit_test(restarts_leave_no_descriptor_or_thread),
         RIG_TEST(stop_delivers_what_was_queued),
+        RIG_TEST(stop_waits_for_a_peer_that_is_late),
+        cmocka_unit_test_teardown(workers_are_pinned_to_different_cpus, rig_tear_down),
         RIG_TEST(stop_resets_what_it_cannot_deliver),
         cmocka_unit_test(wrong_options_are_refused_with_the_cause),
         cmocka_unit_test_teardown(memory_runs_out_gently_and_comes_back, rig_tear_down),

@@ -182,6 +182,7 @@ static void churn_leaves_nothing_behind(void **state)
     EVENTUALLY(counter("current_connections") == 0);
     EVENTUALLY(counter("current_port_leases") == 0);
     assert_int_equal(counter("current_time_wait") + counter("current_held_frames"), 0);
+    EVENTUALLY(counter("current_frames_out") == 0);
     assert_int_equal(counter("current_memory_bytes"), memory);
     assert_int_equal(entries_in("/proc/self/fd"), descriptors);
 
