@@ -266,7 +266,6 @@ def test_a_listener_serves_several_handshakes_at_once(app, peer):
     assert listener.accept()
 
 
-@only_on("virtual", "linux", because="pillion_connect chooses the local port, and reserves it")
 def test_listening_on_a_port_that_is_connecting(app, peer):
     connection = app.connect(peer, from_port=peer.host_port)
     peer.expect(SYN)

@@ -7,6 +7,8 @@ import pytest
 
 from crowd import Crowd
 from pillion_lab.programs import find_program
+from pillion_lab.testbed import LinkOptions
+from pillion_lab.veth import veth_testbed
 from transfers import SMALL
 
 MIB = 1 << 20
@@ -59,3 +61,11 @@ def echo_port(build, testbed, xdp_mode):
 @pytest.fixture
 def crowd(build, testbed):
     return Crowd(testbed, build)
+
+
+@pytest.fixture
+def testbed_for_linux(privileged):
+    """For tests in which Linux is meant to carry connections, and which check that themselves."""
+    with veth_testbed(LinkOptions()) as testbed:
+        yield testbed
+        testbed.finish_processes()

@@ -106,9 +106,12 @@ static int64_t call_accept(struct request *request)
 static int64_t call_connect(struct request *request)
 {
     struct addrinfo *remote = take_endpoint(request);
-    if (take_number(request) != 0 || has_argument(request))
-        errx(1, "pillion_connect takes neither a local port nor options");
-    int handle = pillion_connect(worker, remote->ai_addr, remote->ai_addrlen);
+    struct sockaddr_in6 local = {.sin6_family = AF_INET6,
+                                 .sin6_port = htons((uint16_t)take_number(request))};
+    if (has_argument(request))
+        errx(1, "pillion_connect_from takes no options");
+    int handle = pillion_connect_from(worker, (struct sockaddr *)&local, sizeof(local),
+                                      remote->ai_addr, remote->ai_addrlen);
     freeaddrinfo(remote);
     return watched(handle);
 }
