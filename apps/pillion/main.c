@@ -2,12 +2,15 @@
 /* pillion: the operator's command. */
 #include <stddef.h>
 
+#include "pillion/commands.h"
 #include "pillion/capture/capture.h"
-#include "pillion/status.h"
 #include "pillion/subcommand.h"
 
 static const struct subcommand subcommands[] = {
     {"status", "the programs on an interface, and how they run", status_main},
+    {"stats", "rates, totals and the reasons for drops", stats_main},
+    {"conns", "listeners and connections, as ss shows them", conns_main},
+    {"metrics", "the counters for Prometheus", metrics_main},
     {"capture", "the frames that tcpdump cannot see, as pcapng", capture_main},
     {NULL, NULL, NULL},
 };

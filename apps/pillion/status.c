@@ -1,37 +1,177 @@
 /* SPDX-License-Identifier: MIT */
 /* pillion status: the programs on an interface, and how they run. */
-#include "pillion/status.h"
-
 #include <stdio.h>
 #include <stdlib.h>
 
-#include "common/flags.h"
-#include "common/log.h"
-#include "pillion/interface.h"
+#include "pillion/commands.h"
+#include "pillion/snapshot.h"
+#include "pillion/summary.h"
+#include "pillion/text.h"
+
+static void start_line(const char *label)
+{
+    printf("  %-12s ", label);
+}
+
+/* Runs of numbers are shortened, as in "0-3,8". */
+static void print_numbers(const json_t *numbers)
+{
+    size_t count = json_array_size(numbers);
+    for (size_t first = 0, last = 0; first < count; first = ++last) {
+        json_int_t start = json_integer_value(json_array_get(numbers, first));
+        while (last + 1 < count && json_integer_value(json_array_get(numbers, last + 1)) - start ==
+                                       (json_int_t)(last + 1 - first))
+            last++;
+        printf("%s%lld", first ? "," : "", start);
+        if (last > first)
+            printf("-%lld", json_integer_value(json_array_get(numbers, last)));
+    }
+    fputs(count ? "" : "none", stdout);
+}
+
+static void print_mode(const json_t *program)
+{
+    start_line("mode");
+    if (!json_is_string(json_object_get(program, "xdp_mode"))) {
+        puts("Linux's own sockets, no XDP");
+        return;
+    }
+    printf("%s XDP, %s, %s\n", string_in(program, "xdp_mode"),
+           flag_in(program, "zero_copy") ? "zero-copy" : "copy mode",
+           flag_in(program, "multi_buffer") ? "multi-buffer" : "no multi-buffer");
+    start_line("queues");
+    print_numbers(json_object_get(program, "queues"));
+    putchar('\n');
+}
+
+static void print_worker(const json_t *worker)
+{
+    char label[AMOUNT_TEXT_SIZE];
+    snprintf(label, sizeof(label), "worker %lld", number_in(worker, "index"));
+    start_line(label);
+    if (flag_in(worker, "stuck")) {
+        puts("stuck inside the library");
+        return;
+    }
+    printf("CPU %lld, queues ", number_in(worker, "cpu"));
+    print_numbers(json_object_get(worker, "queues"));
+    printf(", connections %lld\n", number_in(worker, "connections"));
+}
+
+static void print_listener(const json_t *listener)
+{
+    char text[ENDPOINT_TEXT_SIZE];
+    start_line("listener");
+    printf("%s, %lld waiting, workers ",
+           text_endpoint(string_in(listener, "address"), (unsigned)number_in(listener, "port"), text),
+           number_in(listener, "queued"));
+    print_numbers(json_object_get(listener, "workers"));
+    putchar('\n');
+}
+
+static void print_use(const json_t *program)
+{
+    const json_t *connections = json_object_get(program, "connections");
+    const json_t *memory = json_object_get(program, "memory");
+    char text[AMOUNT_TEXT_SIZE];
+
+    start_line("connections");
+    printf("%lld open, %lld half-open, %lld in TIME_WAIT, %lld on Linux's TCP\n",
+           number_in(connections, "open"), number_in(connections, "half_open"),
+           number_in(connections, "time_wait"), number_in(connections, "kernel"));
+    start_line("memory");
+    printf("%s of ", text_bytes(number_in(memory, "used_bytes"), text));
+    printf("%s for TCP, ", text_bytes(number_in(memory, "limit_bytes"), text));
+    printf("%s locked", text_bytes(number_in(memory, "locked_bytes"), text));
+    if (number_in(memory, "resident_bytes") > 0)
+        printf(", %s resident", text_bytes(number_in(memory, "resident_bytes"), text));
+    putchar('\n');
+}
+
+static void print_program(const json_t *program)
+{
+    char text[AMOUNT_TEXT_SIZE];
+    size_t index;
+    json_t *item;
+
+    snapshot_print_title(program);
+    if (json_is_string(json_object_get(program, "interface")))
+        printf(" on %s", string_in(program, "interface"));
+    printf(", user %s", string_in(program, "user"));
+    if (json_object_get(program, "error")) {
+        puts(": no answer");
+        return;
+    }
+    printf(", up %s, Pillion %s\n", text_duration(number_in(program, "uptime_seconds"), text),
+           string_in(program, "version"));
+    print_mode(program);
+    json_array_foreach (json_object_get(program, "workers"), index, item)
+        print_worker(item);
+    json_array_foreach (json_object_get(program, "listeners"), index, item)
+        print_listener(item);
+    print_use(program);
+}
+
+static void print_interface(const json_t *interface)
+{
+    const json_t *xdp = json_object_get(interface, "xdp");
+    const json_t *is_ours = json_object_get(xdp, "pillion");
+
+    printf("%s: ", string_in(interface, "name"));
+    if (json_object_get(interface, "error"))
+        printf("cannot ask the kernel about XDP: %s\n", string_in(interface, "error"));
+    else if (!json_is_object(xdp))
+        puts("no XDP program");
+    else if (json_is_true(is_ours))
+        printf("Pillion's XDP program, id %lld, %s\n", number_in(xdp, "id"), string_in(xdp, "mode"));
+    else if (json_is_false(is_ours))
+        printf("someone else's XDP program, \"%s\", id %lld, %s. Pillion cannot start beside it\n",
+               string_in(xdp, "name"), number_in(xdp, "id"), string_in(xdp, "mode"));
+    else
+        printf("an XDP program, id %lld, %s. Its name is empty, or takes CAP_SYS_ADMIN to read\n", number_in(xdp, "id"),
+               string_in(xdp, "mode"));
+}
+
+static void print_summary(const json_t *summary)
+{
+    const json_t *interfaces = json_object_get(summary, "interfaces");
+    size_t index;
+    json_t *item;
+
+    json_array_foreach (interfaces, index, item)
+        print_interface(item);
+    json_array_foreach (json_object_get(summary, "programs"), index, item) {
+        if (index > 0 || json_array_size(interfaces) > 0)
+            putchar('\n');
+        print_program(item);
+    }
+}
 
 int status_main(int argc, char **argv)
 {
-    const char *device = NULL;
+    struct selection selection;
+    bool json = false;
     const struct flag flags[] = {
-        {"dev", "IF", "the network interface", flag_text, &device, .required = true},
+        SELECTION_FLAGS(&selection),
+        {"json", NULL, "print one JSON object", flag_switch, .target = &json},
     };
     const struct command command = {
         .name = "pillion status",
-        .synopsis = "--dev IF",
-        .description = "Lists the programs on an interface.",
+        .synopsis = "--dev IF [--json]",
+        .description = "Tells which XDP program an interface has, which Pillion programs run on "
+                       "it,\nand how. It fails unless there is one, and all of them answer.",
         .flags = flags,
         .flag_count = sizeof(flags) / sizeof(*flags),
     };
-    command_parse(&command, argc, argv);
+    selection_parse(&selection, &command, argc, argv);
 
-    struct control_program *programs = NULL;
-    char title[PROGRAM_TITLE_SIZE];
-    int ifindex = interface_index(device);
-    int count = ifindex ? interface_programs(ifindex, &programs) : -1;
-    if (count == 0)
-        log_line("no Pillion program runs on %s", device);
-    for (int i = 0; i < count; i++)
-        puts(program_title(&programs[i], title));
-    free(programs);
-    return count > 0 ? EXIT_SUCCESS : EXIT_FAILURE;
+    struct snapshot snapshot = snapshot_take(&selection);
+    json_t *summary = summary_of(snapshot.programs, selection.ifindex);
+    if (json)
+        text_print_json(summary);
+    else
+        print_summary(summary);
+    json_decref(summary);
+    json_decref(snapshot.programs);
+    return snapshot.is_complete ? EXIT_SUCCESS : EXIT_FAILURE;
 }

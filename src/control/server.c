@@ -37,6 +37,7 @@ struct control {
     const struct control_verb *verbs;
     void *context;
     pthread_t thread;
+    bool running;
     uid_t unmapped_user;
     int stop;
     int listener;
@@ -183,8 +184,6 @@ static void *run(void *argument)
                 serve(control, &control->clients[i]);
         accepting = !polls[POLL_LISTENER].revents || take_client(control);
     }
-    while (control->client_count > 0)
-        dismiss(control, &control->clients[0]);
     return NULL;
 }
 
@@ -206,7 +205,7 @@ static int open_descriptors(struct control *control, int ifindex)
     return 0;
 }
 
-static int start_thread(struct control *control)
+int control_resume(struct control *control)
 {
     /* Signals are the application's. */
     sigset_t all;
@@ -215,13 +214,30 @@ static int start_thread(struct control *control)
     pthread_sigmask(SIG_SETMASK, &all, &previous);
     int error = pthread_create(&control->thread, NULL, run, control);
     pthread_sigmask(SIG_SETMASK, &previous, NULL);
-    if (!error)
+    control->running = error == 0;
+    if (control->running)
         pthread_setname_np(control->thread, "pillion-control");
     return -error;
 }
 
-static void destroy(struct control *control)
+void control_pause(struct control *control)
 {
+    eventfd_t count;
+    if (!control || !control->running)
+        return;
+    eventfd_write(control->stop, 1);
+    pthread_join(control->thread, NULL);
+    eventfd_read(control->stop, &count);
+    control->running = false;
+}
+
+void control_close(struct control *control)
+{
+    if (!control)
+        return;
+    control_pause(control);
+    while (control->client_count > 0)
+        dismiss(control, &control->clients[0]);
     if (control->listener >= 0)
         hang_up(control, control->listener);
     if (control->spare >= 0)
@@ -244,21 +260,12 @@ int control_open(int ifindex, const struct control_verb *verbs, void *context,
 
     int error = open_descriptors(made, ifindex);
     if (!error)
-        error = start_thread(made);
+        error = control_resume(made);
     if (error)
-        destroy(made);
+        control_close(made);
     else
         *control = made;
     return error;
-}
-
-void control_close(struct control *control)
-{
-    if (!control)
-        return;
-    eventfd_write(control->stop, 1);
-    pthread_join(control->thread, NULL);
-    destroy(control);
 }
 
 uid_t control_user(const struct control_client *client)

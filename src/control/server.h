@@ -32,6 +32,10 @@ int control_open(int ifindex, const struct control_verb *verbs, void *context,
 /* Waits for an answer that is being made, and ends all connections. NULL is allowed. */
 void control_close(struct control *control);
 
+/* Ends the thread, and starts another. The socket and its clients wait. NULL may be paused. */
+void control_pause(struct control *control);
+int control_resume(struct control *control);
+
 /*
  * For `answer`: the connection lasts until the client ends it or control_close does, and then
  * `gone` is called, once. False if this client is already kept.

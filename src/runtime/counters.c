@@ -3,23 +3,19 @@
 #include "runtime/worker.h"
 
 #define AS_NAME(name) #name,
-static const char *const names[] = {TCP_COUNTERS(AS_NAME) TCP_GAUGES(AS_NAME)
-                                        WORKER_COUNTERS(AS_NAME) WORKER_READINGS(AS_NAME)};
-enum {
-    NAME_COUNT = sizeof(names) / sizeof(*names)
-};
+const char *const worker_counter_names[COUNTER_COUNT] = {
+    TCP_COUNTERS(AS_NAME) TCP_GAUGES(AS_NAME) WORKER_COUNTERS(AS_NAME) WORKER_READINGS(AS_NAME)};
 
-static void add_worker(struct pillion_worker *worker, uint64_t totals[NAME_COUNT])
+void counters_read(struct pillion_worker *worker, uint64_t values[COUNTER_COUNT])
 {
     union {
         struct {
             struct tcp_counters tcp;
             struct worker_counters worker;
         };
-        uint64_t values[NAME_COUNT];
+        uint64_t values[COUNTER_COUNT];
     } copy;
 
-    lock_take(&worker->lock);
     struct io_losses losses = worker->io->operations->losses(worker->io);
     copy.tcp = *tcp_counters(worker->tcp);
     copy.worker = worker->counters;
@@ -30,27 +26,34 @@ static void add_worker(struct pillion_worker *worker, uint64_t totals[NAME_COUNT
     copy.worker.current_frames_out = losses.frames_out;
     copy.worker.route_queries = worker->paths.route_queries;
     copy.worker.netlink_overruns = worker->paths.overruns;
-    lock_release(&worker->lock);
-
     copy.worker.drop_socket_no_buffer = losses.no_buffer;
     copy.worker.drop_socket_ring_full = losses.ring_full;
     copy.worker.drop_not_sent = losses.not_sent;
-    for (unsigned i = 0; i < NAME_COUNT; i++)
-        totals[i] += copy.values[i];
+    memcpy(values, copy.values, sizeof(copy.values));
+}
+
+static void add_worker(struct pillion_worker *worker, uint64_t totals[COUNTER_COUNT])
+{
+    uint64_t values[COUNTER_COUNT];
+    lock_take(&worker->lock);
+    counters_read(worker, values);
+    lock_release(&worker->lock);
+    for (unsigned i = 0; i < COUNTER_COUNT; i++)
+        totals[i] += values[i];
 }
 
 PUBLIC int pillion_counters(struct pillion *stack, struct pillion_counter *counters, int capacity)
 {
-    uint64_t totals[NAME_COUNT] = {0};
+    uint64_t totals[COUNTER_COUNT] = {0};
     for (unsigned i = 0; i < stack->worker_count && capacity > 0; i++)
         add_worker(stack->workers[i], totals);
 
-    int count = NAME_COUNT + (stack->pipeline ? (int)pipeline_counter_count() : 0);
+    int count = COUNTER_COUNT + (stack->pipeline ? (int)pipeline_counter_count() : 0);
     for (int i = 0; i < count && i < capacity; i++) {
-        if (i < NAME_COUNT) {
-            counters[i] = (struct pillion_counter){names[i], totals[i]};
+        if (i < COUNTER_COUNT) {
+            counters[i] = (struct pillion_counter){worker_counter_names[i], totals[i]};
         } else {
-            unsigned index = (unsigned)(i - NAME_COUNT);
+            unsigned index = (unsigned)(i - COUNTER_COUNT);
             counters[i] = (struct pillion_counter){pipeline_counter_name(index),
                                                    pipeline_counter(stack->pipeline, index)};
         }

@@ -2,7 +2,7 @@
 /* What a worker counts outside the TCP core. */
 #pragma once
 
-#include <stdint.h>
+#include "tcp/counters.h"
 
 #define WORKER_COUNTERS(X)           \
     X(frames_received)               \
@@ -39,3 +39,13 @@ struct worker_counters {
     WORKER_READINGS(AS_FIELD)
 #undef AS_FIELD
 };
+
+enum {
+    COUNTER_COUNT = (sizeof(struct tcp_counters) + sizeof(struct worker_counters)) / sizeof(uint64_t)
+};
+
+struct pillion_worker;
+
+/* The core's and the worker's own. Reading them needs the worker's lock. */
+extern const char *const worker_counter_names[COUNTER_COUNT];
+void counters_read(struct pillion_worker *worker, uint64_t values[COUNTER_COUNT]);

@@ -1,6 +1,7 @@
 /* SPDX-License-Identifier: MIT */
 #include "runtime/verbs.h"
 
+#include "runtime/answers.h"
 #include "runtime/captures.h"
 
 enum {
@@ -8,6 +9,13 @@ enum {
 };
 
 static const struct control_verb verbs[] = {
+    {"program", answer_program},
+    {"pipeline", answer_pipeline},
+    {"worker", answer_worker},
+    {"queues", answer_queues},
+    {"listeners", answer_listeners},
+    {"flows", answer_flows},
+    {"kernel-flows", answer_kernel_flows},
     {"capture", captures_answer},
     {"lend", sharing_answer_lend},
     {NULL, NULL},
@@ -15,9 +23,14 @@ static const struct control_verb verbs[] = {
 
 void verbs_start(struct pillion *stack)
 {
-    stack->started_at = monotonic_microseconds();
-    int error = control_open(stack->device.index, verbs, stack, &stack->control);
-    if (error)
+    if (!stack->started_at)
+        stack->started_at = monotonic_microseconds();
+    int ifindex = stack->pipeline ? stack->device.index : stack->named_ifindex;
+    int error = stack->control ? control_resume(stack->control)
+                               : control_open(ifindex, verbs, stack, &stack->control);
+    if (!error)
+        return;
+    verbs_close(stack);
         stack_log(stack, PILLION_LOG_WARNING,
                   "cannot open the control socket: %s. Neither the `pillion` command nor other "
                   "programs can reach this one: allow it Unix sockets, a thread and 3 descriptors",
@@ -25,6 +38,11 @@ void verbs_start(struct pillion *stack)
 }
 
 void verbs_stop(struct pillion *stack)
+{
+    control_pause(stack->control);
+}
+
+void verbs_close(struct pillion *stack)
 {
     control_close(stack->control);
     stack->control = NULL;

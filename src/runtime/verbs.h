@@ -7,8 +7,9 @@
 
 /* Once the workers exist. The stack runs on without the socket, after a warning. */
 void verbs_start(struct pillion *stack);
-/* Before a worker is used without its lock. It may be called again. */
+/* Ends the thread alone, until the next start. Needed before a worker is used without its lock. */
 void verbs_stop(struct pillion *stack);
+void verbs_close(struct pillion *stack);
 
 /*
  * The worker's lock, for a verb. False if it stays held for 50 ms, as by a log function that

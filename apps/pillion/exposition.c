@@ -1,0 +1,236 @@
+/* SPDX-License-Identifier: MIT */
+#include "pillion/exposition.h"
+
+#include <stdlib.h>
+
+#include "pillion/glossary.h"
+#include "pillion/snapshot.h"
+#include "pillion/text.h"
+
+/* A family's samples must stand together, so they are gathered first. */
+struct metric {
+    const char *name; /* without "pillion_" and "_total" */
+    bool is_counter;
+    const char *help;
+};
+
+static void write_labels(FILE *out, json_t *labels)
+{
+    const char *name;
+    json_t *value;
+    const char *separator = "{";
+
+    json_object_foreach (labels, name, value) {
+        fprintf(out, "%s%s=\"", separator, name);
+        separator = ",";
+        if (json_is_integer(value))
+            fprintf(out, "%lld", json_integer_value(value));
+        for (const char *at = json_string_value(value); at && *at; at++)
+            fprintf(out, *at == '"' || *at == '\\' ? "\\%c" : "%c", *at);
+        fputc('"', out);
+    }
+    fputs(json_object_size(labels) > 0 ? "}" : "", out);
+}
+
+/* A second sample with the same labels would make Prometheus refuse them all. */
+static void add(json_t *families, struct metric metric, json_t *labels, json_int_t value)
+{
+    char name[128];
+    snprintf(name, sizeof(name), "pillion_%s%s", metric.name, metric.is_counter ? "_total" : "");
+    if (!json_object_get(families, name))
+        json_object_set_new(families, name,
+                            json_pack("{s:s, s:s, s:{}}", "help", metric.help, "type",
+                                      metric.is_counter ? "counter" : "gauge", "samples"));
+    char *text = NULL;
+    size_t length = 0;
+    FILE *out = open_memstream(&text, &length);
+    if (out)
+        write_labels(out, labels);
+    if (!out || fclose(out) != 0)
+        text_out_of_memory();
+    json_object_set_new(json_object_get(json_object_get(families, name), "samples"), text,
+                        json_integer(value));
+    free(text);
+}
+
+/* Takes `more` over. */
+static json_t *extended(json_t *labels, json_t *more)
+{
+    json_t *all = json_copy(labels);
+    json_object_update_new(all, more);
+    return all;
+}
+
+static void add_with(json_t *families, struct metric metric, json_t *labels, json_t *more,
+                     json_int_t value)
+{
+    json_t *all = extended(labels, more);
+    add(families, metric, all, value);
+    json_decref(all);
+}
+
+static void add_queue(json_t *families, json_t *labels, const json_t *queue)
+{
+    const json_t *counters = json_object_get(queue, "counters");
+    json_t *own = extended(labels, json_pack("{s:I}", "queue", number_in(queue, "queue")));
+
+    add(families, (struct metric){"xsk_zero_copy", false, "Whether the queue is in zero-copy mode"},
+        own, flag_in(queue, "zero_copy"));
+    for (const struct term *term = socket_terms; term->name; term++) {
+        char name[64];
+        snprintf(name, sizeof(name), "xsk_%s", term->name);
+        if (json_object_get(counters, term->name))
+            add(families, (struct metric){name, true, term->description}, own,
+                number_in(counters, term->name));
+    }
+    json_decref(own);
+}
+
+static void add_listener(json_t *families, json_t *labels, const json_t *listener)
+{
+    json_t *own = extended(labels, json_pack("{s:s, s:I}", "address", string_in(listener, "address"),
+                                             "port", number_in(listener, "port")));
+    add(families, (struct metric){"listener_queued", false, "Connections that wait to be accepted"},
+        own, number_in(listener, "queued"));
+    add(families, (struct metric){"listener_backlog", false, "How many connections may wait"}, own,
+        number_in(listener, "backlog"));
+    json_decref(own);
+}
+
+static void add_counters(json_t *families, json_t *labels, json_t *counters)
+{
+    static const struct metric drops = {"drops", true, "Frames and segments dropped, by reason"};
+    const char *name;
+    json_t *value;
+
+    for (const struct term *term = worker_terms; term->name; term++) {
+        struct metric metric = {term->metric ? term->metric : term->name,
+                                !glossary_is_gauge(term->name), term->description};
+        if (json_object_get(counters, term->name))
+            add(families, metric, labels, number_in(counters, term->name));
+    }
+    json_object_foreach (counters, name, value)
+        if (glossary_drop_reason(name))
+            add_with(families, drops, labels,
+                     json_pack("{s:s}", "reason", glossary_drop_reason(name)),
+                     json_integer_value(value));
+}
+
+static void add_worker(json_t *families, json_t *labels, const json_t *worker)
+{
+    static const struct metric limits[] = {
+        {"memory_limit_bytes", false, "The limit on TCP's state and buffers"},
+        {"locked_bytes", false, "Locked memory"},
+        {"connection_limit", false, "The limit on connections"},
+    };
+    size_t index;
+    json_t *item;
+    json_t *own = extended(labels, json_pack("{s:I}", "worker", number_in(worker, "index")));
+
+    add(families, (struct metric){"worker_up", false, "0 if the worker is stuck in the library"},
+        own, !flag_in(worker, "stuck"));
+    for (size_t i = 0; i < sizeof(limits) / sizeof(*limits); i++)
+        if (json_object_get(worker, limits[i].name))
+            add(families, limits[i], own, number_in(worker, limits[i].name));
+    add_counters(families, own, json_object_get(worker, "counters"));
+    json_array_foreach (json_object_get(worker, "queues"), index, item)
+        add_queue(families, own, item);
+    json_array_foreach (json_object_get(worker, "listeners"), index, item)
+        add_listener(families, own, item);
+    json_decref(own);
+}
+
+static void add_program(json_t *families, json_t *labels, const json_t *program)
+{
+    const json_t *about = json_object_get(program, "about");
+    size_t index;
+    json_t *worker;
+
+    add(families, (struct metric){"up", false, "Whether the program answered"}, labels,
+        about != NULL);
+    if (!about)
+        return;
+    add_with(families, (struct metric){"program_info", false, "How the program runs"}, labels,
+             json_pack("{s:s, s:s, s:s, s:s}", "user", string_in(program, "user"), "version",
+                       string_in(about, "version"), "io", string_in(about, "io"), "xdp_mode",
+                       json_object_get(about, "xdp_mode") ? string_in(about, "xdp_mode") : ""),
+             1);
+    add(families, (struct metric){"uptime_seconds", false, "Time since the stack was opened"},
+        labels, number_in(about, "uptime_seconds"));
+    json_array_foreach (json_object_get(program, "workers"), index, worker)
+        add_worker(families, labels, worker);
+}
+
+/* A process may have several stacks, and those of other PID namespaces all have pid 0. */
+static json_t *labels_of(const json_t *program, json_t *seen)
+{
+    json_t *labels = json_pack("{s:O, s:O, s:I}", "device", json_object_get(program, "interface"),
+                               "program", json_object_get(program, "name"), "pid",
+                               number_in(program, "pid"));
+    char key[64];
+    snprintf(key, sizeof(key), "%lld %s", number_in(program, "pid"), string_in(program, "interface"));
+    add_to_number(seen, key, 1);
+    if (number_in(seen, key) > 1)
+        json_object_set(labels, "stack", json_object_get(seen, key));
+    return labels;
+}
+
+static void add_verdicts(json_t *families, const json_t *speaker)
+{
+    static const struct metric frames = {"xdp_frames", true, "Frames by XDP's verdict and reason"};
+    json_t *labels = json_pack("{s:O}", "device", json_object_get(speaker, "interface"));
+    const char *name;
+    json_t *value;
+
+    json_object_foreach (json_object_get(speaker, "xdp"), name, value) {
+        /* "xdp_", the verdict, and perhaps "_" and the reason. */
+        const char *verdict = strncmp(name, "xdp_", 4) == 0 ? name + 4 : name;
+        size_t length = strcspn(verdict, "_");
+        add_with(families, frames, labels,
+                 json_pack("{s:s%, s:s}", "verdict", verdict, length, "reason",
+                           verdict + length + (verdict[length] != '\0')),
+                 json_integer_value(value));
+    }
+    json_decref(labels);
+}
+
+static json_t *gather(json_t *programs, const char *device)
+{
+    json_t *families = json_object();
+    json_t *seen = json_object();
+    json_t *speakers = snapshot_pipeline_speakers(programs);
+    json_t *scope = json_pack("{s:o*}", "device", device ? text_string(device) : NULL);
+    size_t index;
+    json_t *program;
+
+    add(families, (struct metric){"programs", false, "Pillion programs found"}, scope,
+        (json_int_t)json_array_size(programs));
+    json_array_foreach (speakers, index, program)
+        add_verdicts(families, program);
+    json_array_foreach (programs, index, program) {
+        json_t *labels = labels_of(program, seen);
+        add_program(families, labels, program);
+        json_decref(labels);
+    }
+    json_decref(scope);
+    json_decref(speakers);
+    json_decref(seen);
+    return families;
+}
+
+void exposition_write(FILE *out, json_t *programs, const char *device)
+{
+    json_t *families = gather(programs, device);
+    const char *name;
+    const char *labels;
+    json_t *family;
+    json_t *value;
+
+    json_object_foreach (families, name, family) {
+        fprintf(out, "# HELP %s %s.\n# TYPE %s %s\n", name, string_in(family, "help"), name,
+                string_in(family, "type"));
+        json_object_foreach (json_object_get(family, "samples"), labels, value)
+            fprintf(out, "%s%s %lld\n", name, labels, json_integer_value(value));
+    }
+    json_decref(families);
+}

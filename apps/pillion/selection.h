@@ -1,0 +1,37 @@
+/* SPDX-License-Identifier: MIT */
+/* Which programs a command looks at, and how long it waits for them. */
+#ifndef PILLION_SELECTION_H
+#define PILLION_SELECTION_H
+
+#include "common/clock.h"
+#include "common/flags.h"
+#include "control/client.h"
+
+struct selection {
+    const char *device;
+    bool all;
+    uint64_t pid;     /* 0 for any */
+    int64_t patience; /* with each program */
+    int ifindex;      /* or CONTROL_ANY_INTERFACE */
+};
+
+/* Rows for a command's table of flags. */
+// clang-format off
+#define SELECTION_FLAGS(selection)                                                                 \
+    {"dev", "IF", "the network interface", flag_text, .target = &(selection)->device},             \
+    {"all", NULL, "instead: programs on any interface, or on none", flag_switch,                   \
+     .target = &(selection)->all},                                                                 \
+    {"pid", "PID", "only this process", flag_integer, &(selection)->pid, .minimum = 1,             \
+     .maximum = INT32_MAX},                                                                        \
+    {"timeout", "SECONDS", "how long to wait for a program (5)", flag_seconds,                     \
+     &(selection)->patience, .minimum = 0.1, .maximum = 3600}
+// clang-format on
+
+/* As command_parse, for a command with those flags. It also exits if the interface is unknown. */
+void selection_parse(struct selection *selection, const struct command *command, int argc,
+                     char **argv);
+
+/* As control_find, but it logs a failure, and also that there are none. */
+int selection_find(const struct selection *selection, struct control_program **programs);
+
+#endif

@@ -1,0 +1,139 @@
+/* SPDX-License-Identifier: MIT */
+/* The verbs that answer in JSON. Nothing is formatted while a worker's lock is held. */
+#include "io/xsk_figures.h"
+#include "runtime/answers.h"
+#include "tcp/survey.h"
+
+#include <errno.h>
+#include <inttypes.h>
+#include <stdarg.h>
+#include <stdio.h>
+
+enum {
+    QUEUES_PER_PAGE = 32
+};
+
+__attribute__((format(printf, 2, 3))) static void say(struct control_message *reply,
+                                                      const char *format, ...)
+{
+    size_t room = CONTROL_MAX_DATA - reply->size;
+    va_list arguments;
+    va_start(arguments, format);
+    int length = vsnprintf((char *)reply->data + reply->size, room, format, arguments);
+    va_end(arguments);
+    reply->size += min_u64((size_t)length, room);
+}
+
+static const char *truth(bool value)
+{
+    return value ? "true" : "false";
+}
+
+int answer_begin_page(struct pillion *stack, const struct control_message *request,
+                      struct pillion_worker **worker, uint64_t *cursor)
+{
+    const struct control_page_request *page = request->data;
+    if (request->size < sizeof(*page) || page->worker >= stack->worker_count)
+        return -EINVAL;
+    *worker = stack->workers[page->worker];
+    *cursor = page->cursor;
+    return verbs_lock(*worker) ? 0 : -EAGAIN;
+}
+
+int answer_program(void *context, struct control_client *client, struct control_message *request, struct control_message *reply)
+{
+    const struct pillion *stack = context;
+    (void)client;
+    (void)request;
+    say(reply,
+        "{\"version\":\"%s\",\"uptime_seconds\":%" PRIu64 ",\"worker_count\":%u,\"io\":\"%s\"",
+        PILLION_VERSION, (monotonic_microseconds() - stack->started_at) / 1000000,
+        stack->worker_count, stack->pipeline ? "xdp" : "kernel");
+    if (stack->pipeline)
+        say(reply, ",\"xdp_mode\":\"%s\",\"multi_buffer\":%s",
+            pipeline_mode(stack->pipeline) == PIPELINE_NATIVE ? "native" : "generic",
+            truth(!stack->frames_are_limited));
+    say(reply, "}");
+    return 0;
+}
+
+int answer_pipeline(void *context, struct control_client *client, struct control_message *request, struct control_message *reply)
+{
+    const struct pillion *stack = context;
+    (void)client;
+    (void)request;
+    say(reply, "{");
+    for (unsigned i = 0; stack->pipeline && i < pipeline_counter_count(); i++)
+        say(reply, "%s\"%s\":%" PRIu64, i ? "," : "", pipeline_counter_name(i),
+            pipeline_counter(stack->pipeline, i));
+    say(reply, "}");
+    return 0;
+}
+
+int answer_worker(void *context, struct control_client *client, struct control_message *request, struct control_message *reply)
+{
+    struct pillion *stack = context;
+    struct pillion_worker *worker;
+    uint64_t cursor;
+    uint64_t values[COUNTER_COUNT];
+
+    (void)client;
+    int error = answer_begin_page(context, request, &worker, &cursor);
+    if (error)
+        return error;
+    counters_read(worker, values);
+    size_t locked = worker->io->queue_count > 0 ? xsk_locked_bytes(worker->io) : 0;
+    uint32_t limit =
+        stack->pipeline ? tcp_connection_limit(worker->tcp) : worker->max_kernel_connections;
+    lock_release(&worker->lock);
+
+    say(reply, "{\"cpu\":%d,\"memory_limit_bytes\":%zu,\"locked_bytes\":%zu,",
+        stack->plan.cpus[worker->index], worker->arena_size, locked);
+    if (limit < UINT32_MAX)
+        say(reply, "\"connection_limit\":%u,", limit);
+    say(reply, "\"counters\":{");
+    for (unsigned i = 0; i < COUNTER_COUNT; i++)
+        say(reply, "%s\"%s\":%" PRIu64, i ? "," : "", worker_counter_names[i], values[i]);
+    say(reply, "}}");
+    return 0;
+}
+
+static void say_queue(struct control_message *reply, const struct xsk_figures *figures)
+{
+    const struct xdp_statistics *counted = &figures->statistics;
+    say(reply,
+        "{\"queue\":%u,\"zero_copy\":%s,\"counters\":{\"rx_dropped\":%llu,\"rx_ring_full\":%llu,"
+        "\"rx_fill_ring_empty_descs\":%llu,\"rx_invalid_descs\":%llu,\"tx_invalid_descs\":%llu,"
+        "\"tx_ring_empty_descs\":%llu}}",
+        figures->queue, truth(figures->zero_copy), counted->rx_dropped, counted->rx_ring_full,
+        counted->rx_fill_ring_empty_descs, counted->rx_invalid_descs, counted->tx_invalid_descs,
+        counted->tx_ring_empty_descs);
+}
+
+int answer_queues(void *context, struct control_client *client, struct control_message *request, struct control_message *reply)
+{
+    struct pillion_worker *worker;
+    uint64_t cursor;
+    struct xsk_figures figures[QUEUES_PER_PAGE];
+    unsigned count = 0;
+
+    (void)client;
+    int error = answer_begin_page(context, request, &worker, &cursor);
+    if (error)
+        return error;
+    for (; cursor < worker->io->queue_count && count < QUEUES_PER_PAGE; cursor++)
+        figures[count++] = xsk_figures(worker->io, (unsigned)cursor);
+    bool has_more = cursor < worker->io->queue_count;
+    lock_release(&worker->lock);
+
+    say(reply, "{\"queues\":[");
+    for (unsigned i = 0; i < count; i++) {
+        say(reply, "%s", i ? "," : "");
+        say_queue(reply, &figures[i]);
+    }
+    say(reply, "]");
+    if (has_more)
+        say(reply, ",\"next\":%" PRIu64, cursor);
+    say(reply, "}");
+    return 0;
+}
