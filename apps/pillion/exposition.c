@@ -88,8 +88,9 @@ static void add_queue(json_t *families, json_t *labels, const json_t *queue)
 
 static void add_listener(json_t *families, json_t *labels, const json_t *listener)
 {
-    json_t *own = extended(labels, json_pack("{s:s, s:I}", "address", string_in(listener, "address"),
-                                             "port", number_in(listener, "port")));
+    json_t *own =
+        extended(labels, json_pack("{s:s, s:I}", "address", string_in(listener, "address"), "port",
+                                   number_in(listener, "port")));
     add(families, (struct metric){"listener_queued", false, "Connections that wait to be accepted"},
         own, number_in(listener, "queued"));
     add(families, (struct metric){"listener_backlog", false, "How many connections may wait"}, own,
@@ -164,11 +165,12 @@ static void add_program(json_t *families, json_t *labels, const json_t *program)
 /* A process may have several stacks, and those of other PID namespaces all have pid 0. */
 static json_t *labels_of(const json_t *program, json_t *seen)
 {
-    json_t *labels = json_pack("{s:O, s:O, s:I}", "device", json_object_get(program, "interface"),
-                               "program", json_object_get(program, "name"), "pid",
-                               number_in(program, "pid"));
+    json_t *labels =
+        json_pack("{s:O, s:O, s:I}", "device", json_object_get(program, "interface"), "program",
+                  json_object_get(program, "name"), "pid", number_in(program, "pid"));
     char key[64];
-    snprintf(key, sizeof(key), "%lld %s", number_in(program, "pid"), string_in(program, "interface"));
+    snprintf(key, sizeof(key), "%lld %s", number_in(program, "pid"),
+             string_in(program, "interface"));
     add_to_number(seen, key, 1);
     if (number_in(seen, key) > 1)
         json_object_set(labels, "stack", json_object_get(seen, key));

@@ -3,16 +3,24 @@
 
 #include <string.h>
 
-#define TERM(name, description) {#name, description, NULL}
-#define RENAMED(name, metric, description) {#name, description, #metric}
+#define TERM(name, description)  \
+    {                            \
+#name, description, NULL \
+    }
+#define RENAMED(name, metric, description) \
+    {                                      \
+#name, description, #metric        \
+    }
 
 const struct term worker_terms[] = {
     RENAMED(current_connections, connections, "Connections, from handshake to the last ACK"),
     RENAMED(current_orphans, orphan_connections, "Closed connections that are still delivering"),
-    RENAMED(current_fin_wait_2, fin_wait_2_connections, "Closed connections that await the peer's FIN"),
+    RENAMED(current_fin_wait_2, fin_wait_2_connections,
+            "Closed connections that await the peer's FIN"),
     RENAMED(current_half_open, half_open_connections, "Handshakes that a client has not finished"),
     RENAMED(current_time_wait, time_wait_connections, "Flows in TIME_WAIT"),
-    RENAMED(current_kernel_connections, kernel_backed_connections, "Connections on Linux's own TCP"),
+    RENAMED(current_kernel_connections, kernel_backed_connections,
+            "Connections on Linux's own TCP"),
     RENAMED(current_memory_bytes, memory_bytes, "Bytes of TCP's state and buffers"),
     RENAMED(current_port_leases, port_leases, "Local ports held for outgoing connections"),
     RENAMED(current_held_frames, held_frames, "Frames that wait for ARP or neighbour discovery"),
@@ -124,8 +132,8 @@ static const struct term verdict_terms[] = {
     TERM(xdp_passed_malformed, "To Linux: malformed before its ports"),
     TERM(xdp_passed_no_socket, "To Linux: ours, but on a queue without a socket"),
     TERM(xdp_passed_linux_connection, "To Linux: our port, but a connection of its own"),
-    TERM(xdp_detoured, "Copied to a Pillion program that has no socket on that queue"),
-    TERM(xdp_dropped_detour_full, "Dropped: that program's ring for such copies was full"),
+    TERM(xdp_relayed, "Copied to a Pillion program that has no socket on that queue"),
+    TERM(xdp_dropped_relay_full, "Dropped: that program's ring for such copies was full"),
     TERM(xdp_dropped_udp, "Dropped: UDP, with --drop-udp"),
     TERM(xdp_dropped_oversized, "Dropped: too long for AF_XDP without multi-buffer"),
     {0},

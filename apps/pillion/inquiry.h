@@ -18,7 +18,7 @@ struct inquiry {
     int64_t patience;
     int64_t deadline;
     bool is_unhurried; /* the patience starts afresh after each page of flows */
-    json_t *about; /* the answer to "program" */
+    json_t *about;     /* the answer to "program" */
     unsigned worker_count;
     _Alignas(max_align_t) char reply[CONTROL_MAX_DATA];
 };

@@ -2,8 +2,8 @@
 /* pillion: the operator's command. */
 #include <stddef.h>
 
-#include "pillion/commands.h"
 #include "pillion/capture/capture.h"
+#include "pillion/commands.h"
 #include "pillion/subcommand.h"
 
 static const struct subcommand subcommands[] = {

@@ -27,11 +27,11 @@ json_t *snapshot_identify(const struct control_program *program)
     char interface[IF_NAMESIZE];
     bool has_interface = if_indextoname((unsigned)program->socket_name.ifindex, interface);
     bool has_user = program->user != CONTROL_UNKNOWN_USER;
-    return json_pack("{s:o?, s:o?, s:o?, s:o?, s:o?}", //
+    return json_pack("{s:o?, s:o?, s:o?, s:o?, s:o?}",                             //
                      "name", program->name[0] ? json_string(program->name) : NULL, //
-                     "pid", program->pid ? json_integer(program->pid) : NULL, //
-                     "uid", has_user ? json_integer(program->user) : NULL, //
-                     "user", has_user ? user_name(program->user) : NULL, //
+                     "pid", program->pid ? json_integer(program->pid) : NULL,      //
+                     "uid", has_user ? json_integer(program->user) : NULL,         //
+                     "user", has_user ? user_name(program->user) : NULL,           //
                      "interface", has_interface ? text_string(interface) : NULL);
 }
 
@@ -70,11 +70,11 @@ static int read_queues(struct inquiry *inquiry, unsigned worker, json_t *queues)
 static int add_listener(void *listeners, const struct control_flow *flow)
 {
     char address[INET6_ADDRSTRLEN];
-    json_array_append_new(
-        listeners, json_pack("{s:s, s:i, s:I, s:I}", "address",
-                             text_address(&flow->flow.local, address), "port",
-                             flow->flow.local_port, "queued", (json_int_t)flow->receive_queue,
-                             "backlog", (json_int_t)flow->send_queue));
+    json_array_append_new(listeners, json_pack("{s:s, s:i, s:I, s:I}", "address",
+                                               text_address(&flow->flow.local, address), "port",
+                                               flow->flow.local_port, "queued",
+                                               (json_int_t)flow->receive_queue, "backlog",
+                                               (json_int_t)flow->send_queue));
     return json_array_size(listeners) > MAX_LISTENERS ? -EBADMSG : 0;
 }
 

@@ -111,7 +111,8 @@ static bool report_intervals(const struct stats_settings *settings, struct snaps
     bool is_complete = true;
     int64_t due = clock_now();
 
-    for (uint64_t done = 0; (settings->watch || done < settings->count) && !ferror(stdout); done++) {
+    for (uint64_t done = 0; (settings->watch || done < settings->count) && !ferror(stdout);
+         done++) {
         due += settings->interval;
         if (due < clock_now())
             due = clock_now() + settings->interval;

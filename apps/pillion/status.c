@@ -62,9 +62,10 @@ static void print_listener(const json_t *listener)
 {
     char text[ENDPOINT_TEXT_SIZE];
     start_line("listener");
-    printf("%s, %lld waiting, workers ",
-           text_endpoint(string_in(listener, "address"), (unsigned)number_in(listener, "port"), text),
-           number_in(listener, "queued"));
+    printf(
+        "%s, %lld waiting, workers ",
+        text_endpoint(string_in(listener, "address"), (unsigned)number_in(listener, "port"), text),
+        number_in(listener, "queued"));
     print_numbers(json_object_get(listener, "workers"));
     putchar('\n');
 }
@@ -76,7 +77,7 @@ static void print_use(const json_t *program)
     char text[AMOUNT_TEXT_SIZE];
 
     start_line("connections");
-    printf("%lld open, %lld half-open, %lld in TIME_WAIT, %lld on Linux's TCP\n",
+    printf("%lld open, %lld half-open, %lld in TIME_WAIT; %lld more on Linux's TCP\n",
            number_in(connections, "open"), number_in(connections, "half_open"),
            number_in(connections, "time_wait"), number_in(connections, "kernel"));
     start_line("memory");
@@ -123,13 +124,14 @@ static void print_interface(const json_t *interface)
     else if (!json_is_object(xdp))
         puts("no XDP program");
     else if (json_is_true(is_ours))
-        printf("Pillion's XDP program, id %lld, %s\n", number_in(xdp, "id"), string_in(xdp, "mode"));
+        printf("Pillion's XDP program, id %lld, %s\n", number_in(xdp, "id"),
+               string_in(xdp, "mode"));
     else if (json_is_false(is_ours))
         printf("someone else's XDP program, \"%s\", id %lld, %s. Pillion cannot start beside it\n",
                string_in(xdp, "name"), number_in(xdp, "id"), string_in(xdp, "mode"));
     else
-        printf("an XDP program, id %lld, %s. Its name is empty, or takes CAP_SYS_ADMIN to read\n", number_in(xdp, "id"),
-               string_in(xdp, "mode"));
+        printf("an XDP program, id %lld, %s. Its name is empty, or takes CAP_SYS_ADMIN to read\n",
+               number_in(xdp, "id"), string_in(xdp, "mode"));
 }
 
 static void print_summary(const json_t *summary)

@@ -113,8 +113,8 @@ static void add_use(json_t *summary, const json_t *program)
     json_t *worker;
 
     json_object_set_new(summary, "connections",
-                        json_pack("{s:I, s:I, s:I, s:I}", //
-                                  "open", number_in(totals, "current_connections"), //
+                        json_pack("{s:I, s:I, s:I, s:I}",                              //
+                                  "open", number_in(totals, "current_connections"),    //
                                   "half_open", number_in(totals, "current_half_open"), //
                                   "time_wait", number_in(totals, "current_time_wait"), //
                                   "kernel", number_in(totals, "current_kernel_connections")));
@@ -144,7 +144,8 @@ static json_t *summarise_program(const json_t *program)
     return summary;
 }
 
-/* Without CAP_SYS_ADMIN the XDP program has no name, but a program that uses it shows whose it is. */
+/* Without CAP_SYS_ADMIN the XDP program has no name, but a program that uses it shows whose it is.
+ */
 static json_t *describe_occupant(const struct occupant *occupant, bool is_used)
 {
     json_t *is_ours = is_used ? json_true() : json_null();

@@ -40,9 +40,10 @@ const char *text_address(const struct ip_address *address, char text[INET6_ADDRS
 
 const char *text_endpoint(const char *address, unsigned port, char text[ENDPOINT_TEXT_SIZE])
 {
-    int length = snprintf(text, ENDPOINT_TEXT_SIZE, strchr(address, ':') ? "[%.45s]:" : "%.45s:",
-                          address);
-    snprintf(text + length, ENDPOINT_TEXT_SIZE - (size_t)length, port ? "%hu" : "*", (uint16_t)port);
+    int length =
+        snprintf(text, ENDPOINT_TEXT_SIZE, strchr(address, ':') ? "[%.45s]:" : "%.45s:", address);
+    snprintf(text + length, ENDPOINT_TEXT_SIZE - (size_t)length, port ? "%hu" : "*",
+             (uint16_t)port);
     return text;
 }
 

@@ -175,8 +175,12 @@ static void *run(void *argument)
         polls[POLL_LISTENER] = (struct pollfd){accepting ? control->listener : -1, POLLIN, 0};
         for (unsigned i = 0; i < count; i++)
             polls[POLL_CLIENTS + i] = (struct pollfd){control->clients[i].socket, POLLIN, 0};
-        if (poll(polls, POLL_CLIENTS + count, accepting ? -1 : ACCEPT_PAUSE_MS) < 0)
+        int ready = poll(polls, POLL_CLIENTS + count, accepting ? -1 : ACCEPT_PAUSE_MS);
+        if (ready < 0 && errno != EINTR)
             usleep(ACCEPT_PAUSE_MS * 1000);
+        /* A silent client has the descriptor that another waits for. */
+        if (ready == 0)
+            dismiss_stalest(control);
 
         /* Backwards, since a dismissal moves the last client. */
         for (unsigned i = count; i-- > 0;)

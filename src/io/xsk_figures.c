@@ -9,7 +9,8 @@ struct xsk_figures xsk_figures(const struct io *io, unsigned queue)
 {
     const struct xsk_io *xsk = (const struct xsk_io *)io;
     int socket = xsk->queues[queue].descriptor;
-    struct xsk_figures figures = {.queue = xsk->config.first_queue + queue * xsk->config.queue_stride};
+    struct xsk_figures figures = {.queue =
+                                      xsk->config.first_queue + queue * xsk->config.queue_stride};
     struct xdp_options options = {0};
 
     socklen_t size = sizeof(options);

@@ -40,7 +40,8 @@ int answer_begin_page(struct pillion *stack, const struct control_message *reque
     return verbs_lock(*worker) ? 0 : -EAGAIN;
 }
 
-int answer_program(void *context, struct control_client *client, struct control_message *request, struct control_message *reply)
+int answer_program(void *context, struct control_client *client, struct control_message *request,
+                   struct control_message *reply)
 {
     const struct pillion *stack = context;
     (void)client;
@@ -52,12 +53,13 @@ int answer_program(void *context, struct control_client *client, struct control_
     if (stack->pipeline)
         say(reply, ",\"xdp_mode\":\"%s\",\"multi_buffer\":%s",
             pipeline_mode(stack->pipeline) == PIPELINE_NATIVE ? "native" : "generic",
-            truth(!stack->frames_are_limited));
+            truth(pipeline_is_multi_buffer(stack->pipeline) && !stack->frames_are_limited));
     say(reply, "}");
     return 0;
 }
 
-int answer_pipeline(void *context, struct control_client *client, struct control_message *request, struct control_message *reply)
+int answer_pipeline(void *context, struct control_client *client, struct control_message *request,
+                    struct control_message *reply)
 {
     const struct pillion *stack = context;
     (void)client;
@@ -70,7 +72,8 @@ int answer_pipeline(void *context, struct control_client *client, struct control
     return 0;
 }
 
-int answer_worker(void *context, struct control_client *client, struct control_message *request, struct control_message *reply)
+int answer_worker(void *context, struct control_client *client, struct control_message *request,
+                  struct control_message *reply)
 {
     struct pillion *stack = context;
     struct pillion_worker *worker;
@@ -110,7 +113,8 @@ static void say_queue(struct control_message *reply, const struct xsk_figures *f
         counted->tx_ring_empty_descs);
 }
 
-int answer_queues(void *context, struct control_client *client, struct control_message *request, struct control_message *reply)
+int answer_queues(void *context, struct control_client *client, struct control_message *request,
+                  struct control_message *reply)
 {
     struct pillion_worker *worker;
     uint64_t cursor;

@@ -63,7 +63,8 @@ static struct control_flow describe_listener(struct pillion_worker *worker, unsi
     return flow;
 }
 
-int answer_listeners(void *context, struct control_client *client, struct control_message *request, struct control_message *reply)
+int answer_listeners(void *context, struct control_client *client, struct control_message *request,
+                     struct control_message *reply)
 {
     struct flow_page *page = reply->data;
     struct pillion_worker *worker;
@@ -82,11 +83,11 @@ int answer_listeners(void *context, struct control_client *client, struct contro
 }
 
 static const uint8_t states[] = {
-    [TCP_STATE_CLOSED] = CONTROL_CLOSED,         [TCP_STATE_HALF_OPEN] = CONTROL_SYN_RECEIVED,
-    [TCP_STATE_SYN_SENT] = CONTROL_SYN_SENT,     [TCP_STATE_SYN_RECEIVED] = CONTROL_SYN_RECEIVED,
+    [TCP_STATE_CLOSED] = CONTROL_CLOSED,           [TCP_STATE_HALF_OPEN] = CONTROL_SYN_RECEIVED,
+    [TCP_STATE_SYN_SENT] = CONTROL_SYN_SENT,       [TCP_STATE_SYN_RECEIVED] = CONTROL_SYN_RECEIVED,
     [TCP_STATE_ESTABLISHED] = CONTROL_ESTABLISHED, [TCP_STATE_FIN_WAIT_1] = CONTROL_FIN_WAIT_1,
-    [TCP_STATE_FIN_WAIT_2] = CONTROL_FIN_WAIT_2, [TCP_STATE_CLOSE_WAIT] = CONTROL_CLOSE_WAIT,
-    [TCP_STATE_CLOSING] = CONTROL_CLOSING,       [TCP_STATE_LAST_ACK] = CONTROL_LAST_ACK,
+    [TCP_STATE_FIN_WAIT_2] = CONTROL_FIN_WAIT_2,   [TCP_STATE_CLOSE_WAIT] = CONTROL_CLOSE_WAIT,
+    [TCP_STATE_CLOSING] = CONTROL_CLOSING,         [TCP_STATE_LAST_ACK] = CONTROL_LAST_ACK,
     [TCP_STATE_TIME_WAIT] = CONTROL_TIME_WAIT,
 };
 
@@ -145,7 +146,8 @@ static struct control_flow describe_sighting(const struct tcp_sighting *seen, ui
     return flow;
 }
 
-int answer_flows(void *context, struct control_client *client, struct control_message *request, struct control_message *reply)
+int answer_flows(void *context, struct control_client *client, struct control_message *request,
+                 struct control_message *reply)
 {
     struct flow_page *page = reply->data;
     struct pillion_worker *worker;
@@ -207,7 +209,8 @@ static struct control_flow describe_socket(const struct kernel_connection *c)
     return flow;
 }
 
-int answer_kernel_flows(void *context, struct control_client *client, struct control_message *request, struct control_message *reply)
+int answer_kernel_flows(void *context, struct control_client *client,
+                        struct control_message *request, struct control_message *reply)
 {
     struct flow_page *page = reply->data;
     struct pillion_worker *worker;

@@ -41,7 +41,8 @@ struct worker_counters {
 };
 
 enum {
-    COUNTER_COUNT = (sizeof(struct tcp_counters) + sizeof(struct worker_counters)) / sizeof(uint64_t)
+    COUNTER_COUNT =
+        (sizeof(struct tcp_counters) + sizeof(struct worker_counters)) / sizeof(uint64_t)
 };
 
 struct pillion_worker;

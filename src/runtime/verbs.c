@@ -31,10 +31,10 @@ void verbs_start(struct pillion *stack)
     if (!error)
         return;
     verbs_close(stack);
-        stack_log(stack, PILLION_LOG_WARNING,
-                  "cannot open the control socket: %s. Neither the `pillion` command nor other "
-                  "programs can reach this one: allow it Unix sockets, a thread and 3 descriptors",
-                  strerror(-error));
+    stack_log(stack, PILLION_LOG_WARNING,
+              "cannot open the control socket: %s. Neither the `pillion` command nor other "
+              "programs can reach this one: allow it Unix sockets, a thread and 3 descriptors",
+              strerror(-error));
 }
 
 void verbs_stop(struct pillion *stack)

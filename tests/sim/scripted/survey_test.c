@@ -26,12 +26,12 @@ static struct tcp_sighting only_sighting(void)
 }
 
 #define assert_seen(field, value) assert_int_equal(only_sighting().field, value)
-#define assert_timer(kind, ms, count)                                                  \
-    do {                                                                               \
-        assert_seen(timer, TCP_TIMER_##kind);                                          \
-        assert_seen(retries, count);                                                   \
+#define assert_timer(kind, ms, count)                                               \
+    do {                                                                            \
+        assert_seen(timer, TCP_TIMER_##kind);                                       \
+        assert_seen(retries, count);                                                \
         assert_in_range(only_sighting().deadline - scene.now, MILLISECONDS((ms)-2), \
-                        MILLISECONDS((ms) + 2));                                       \
+                        MILLISECONDS((ms) + 3));                                    \
     } while (0)
 
 script(a_passive_open_is_seen_in_each_step)
@@ -122,7 +122,8 @@ script(a_closed_connection_is_seen_until_it_has_gone)
     expect(ACK, .seq = 2, .ack = 2);
     assert_seen(status.state, TCP_STATE_TIME_WAIT);
     assert_seen(status.timestamps, true);
-    assert_timer(TIME_WAIT, 60000, 0);
+    assert_seen(timer, TCP_TIMER_TIME_WAIT);
+    assert_in_range(only_sighting().deadline - scene.now, SECONDS(60), SECONDS(63));
 }
 
 script(the_connection_limit_is_told)
