@@ -4,6 +4,8 @@
 
 /* In every version the first of the constants, for whoever wants to use this program's maps. */
 const volatile __u32 layout_version = LAYOUT_VERSION;
+/* Whether it was loaded for multi-buffer frames, which the kernel does not tell. */
+const volatile __u8 multi_buffer = 1;
 
 #include "guard.h"
 #include "parse.h"

@@ -45,6 +45,7 @@ core_library = static_library(
   'tcp/send.c',
   'tcp/stack.c',
   'tcp/status.c',
+  'tcp/survey.c',
   'tcp/sweep.c',
   'tcp/syn_sent.c',
   'tcp/table.c',

@@ -1,6 +1,8 @@
 runtime_sources = files(
   'account.c',
   'addresses.c',
+  'answer_figures.c',
+  'answer_flows.c',
   'api.c',
   'bypass.c',
   'captures.c',

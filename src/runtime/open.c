@@ -164,7 +164,7 @@ int stack_start_threads(struct pillion *stack)
     int error = 0;
     for (unsigned i = 0; i < stack->worker_count && !error; i++)
         error = standby_start(stack->workers[i]);
-    if (!error && stack->pipeline)
+    if (!error)
         verbs_start(stack);
     return error;
 }
@@ -201,6 +201,7 @@ void stack_stop_threads(struct pillion *stack)
 static void destroy(struct pillion *stack)
 {
     stack_stop_threads(stack);
+    verbs_close(stack);
     listening_ports_close(stack);
     sharing_stop(stack);
     if (stack->pipeline)
@@ -214,6 +215,7 @@ static void destroy(struct pillion *stack)
 
 static int start_on_kernel_sockets(struct pillion *stack, const struct pillion_options *options)
 {
+    stack->named_ifindex = options->device ? (int)if_nametoindex(options->device) : 0;
     int error = plan_workers(stack, options->workers);
     for (unsigned i = 0; i < options->workers && !error; i++)
         error = worker_create(stack, i, options);

@@ -135,6 +135,7 @@ static int read_constants(struct parts *parts)
     if (parts->layout_version != LAYOUT_VERSION)
         return -EPROTO;
     parts->drops_udp = constants.known.drop_udp;
+    parts->multi_buffer = constants.known.multi_buffer;
     return 0;
 }
 

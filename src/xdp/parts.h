@@ -21,6 +21,7 @@ struct parts {
     uint32_t program_id;
     enum pipeline_mode mode;
     bool drops_udp;
+    bool multi_buffer;
     uint32_t layout_version;
 };
 

@@ -121,6 +121,11 @@ enum pipeline_mode pipeline_mode(const struct pipeline *pipeline)
     return pipeline->seat.parts.mode;
 }
 
+bool pipeline_is_multi_buffer(const struct pipeline *pipeline)
+{
+    return pipeline->seat.parts.multi_buffer;
+}
+
 int pipeline_add_socket(struct pipeline *pipeline, uint32_t queue, int socket)
 {
     if (queue >= LAYOUT_MAX_QUEUES)

@@ -60,6 +60,7 @@ void pipeline_announce_leaving(struct pipeline *pipeline, bool is_leaving);
 
 /* Native or generic. */
 enum pipeline_mode pipeline_mode(const struct pipeline *pipeline);
+bool pipeline_is_multi_buffer(const struct pipeline *pipeline);
 
 /* Frames for our ports on a queue where we have no socket are relayed. */
 int pipeline_add_socket(struct pipeline *pipeline, uint32_t queue, int socket);

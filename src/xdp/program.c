@@ -51,6 +51,7 @@ static int configure_and_load(struct pillion_bpf *skeleton, const struct pipelin
     struct bpf_program *entry = skeleton->progs.pillion;
 
     skeleton->rodata->drop_udp = config->drop_udp;
+    skeleton->rodata->multi_buffer = buffers != SINGLE_BUFFER;
     if (buffers == SINGLE_BUFFER)
         bpf_program__set_flags(entry, bpf_program__flags(entry) & ~BPF_F_XDP_HAS_FRAGS);
     bpf_program__set_log_buf(entry, log, VERIFIER_LOG_SIZE);
@@ -202,6 +203,7 @@ static int take_parts(const struct program *program, struct parts *parts)
     parts->program_id = info.id;
     parts->mode = program->mode;
     parts->drops_udp = skeleton->rodata->drop_udp;
+    parts->multi_buffer = skeleton->rodata->multi_buffer;
     return error;
 }
 

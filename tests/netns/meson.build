@@ -6,6 +6,7 @@ custom_target(
 )
 
 executable('dropper', 'dropper.c', dependencies: [pillion_shared, threads])
+executable('hoarder', 'hoarder.c', dependencies: pillion_shared)
 executable('router', 'router.c', dependencies: pillion_shared)
 
 subdir('api')

@@ -2,6 +2,7 @@
 
 import pytest
 
+from operating import Operator
 from pillion_lab.programs import find_program
 from usage import resident_bytes
 
@@ -25,4 +26,6 @@ def test_a_million_idle_connections_take_512_bytes_each(build, testbed, crowd):
 
     assert crowd.run("ask", url, 10_000, step=100) == (10_000, 0)
     assert crowd.run("ask", url, 10, first=MILLION) == (0, 10)
+    listing = Operator(build, dut).command("conns", "--state", "established", "--brief")
+    assert dut.run(["sh", "-c", '"$@" | grep -c ESTAB', "sh", *listing]).stdout == f"{MILLION}\n"
     assert "worker 0" not in echo.stderr

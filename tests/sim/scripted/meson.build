@@ -29,6 +29,7 @@ foreach name : [
   'sack_send',
   'send',
   'settings',
+  'survey',
   'time_wait',
   'undo',
   'user_timeout',
