@@ -46,9 +46,9 @@ static int read_family(const struct nlmsghdr *message, void *context)
 
 static int find_family(struct generic_netlink *generic, const char *family)
 {
-    generic->netlink.socket = mnl_socket_open2(NETLINK_GENERIC, SOCK_CLOEXEC);
-    if (!generic->netlink.socket)
-        return -errno;
+    int error = netlink_open_bus(&generic->netlink, NETLINK_GENERIC, 0);
+    if (error)
+        return error;
     generic->family = GENL_ID_CTRL;
     mnl_attr_put_strz(generic_netlink_begin(generic, CTRL_CMD_GETFAMILY, 0), CTRL_ATTR_FAMILY_NAME,
                       family);

@@ -71,6 +71,8 @@ static bool receive_from_relay(struct pillion_worker *worker)
     struct piece frame;
     unsigned taken = 0;
     for (; taken < IO_BATCH && (frame.data = relay_first(worker->relay, &frame.length)); taken++) {
+        if (unlikely(worker->taps))
+            tap_received(worker->taps, &frame, &(uint8_t){1}, 1);
         take_frame(worker, &frame, 1);
         relay_pop(worker->relay);
     }

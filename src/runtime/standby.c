@@ -17,6 +17,13 @@ enum {
     LONGEST_ABSENCE_US = 10000,
     /* However often the worker sleeps, it pushes the timer no more often than this. */
     SPARE_TIME_STEP_US = 1000,
+    /*
+     * Linux sends a loss probe after as little as 2 ms. So at the start, and after an application
+     * has stayed away for long, its next absences are cut short. Each costs a system call.
+     */
+    LONG_TAKEOVER_US = 20000,
+    EAGER_WATCHES = 16,
+    EAGER_ABSENCE_US = 500,
 };
 
 static void set_timer(const struct standby *standby, uint64_t due)
@@ -36,8 +43,23 @@ static void keep_timer_ahead(struct pillion_worker *worker, uint64_t margin)
 
 void standby_watch(struct pillion_worker *worker)
 {
-    worker->standby.watched_since_sleep = true;
-    keep_timer_ahead(worker, SHORTEST_ABSENCE_US);
+    struct standby *standby = &worker->standby;
+    standby->watched_since_sleep = true;
+    if (likely(standby->eager_watches == 0)) {
+        keep_timer_ahead(worker, SHORTEST_ABSENCE_US);
+        return;
+    }
+    standby->eager_watches--;
+    standby->timer_due = worker->now + EAGER_ABSENCE_US;
+    set_timer(standby, standby->timer_due);
+}
+
+void standby_relieve(struct pillion_worker *worker)
+{
+    struct standby *standby = &worker->standby;
+    standby->driving = false;
+    if (monotonic_microseconds() >= standby->driving_since + LONG_TAKEOVER_US)
+        standby->eager_watches = EAGER_WATCHES;
 }
 
 void standby_before_sleep(struct pillion_worker *worker)
@@ -68,6 +90,7 @@ static void drive_until_relieved(struct pillion_worker *worker)
     worker->counters.standby_takeovers++;
     worker->kernel_events_due = 0;
     standby->driving = true;
+    standby->driving_since = monotonic_microseconds();
     atomic_store(&worker->sleeping, false);
     while (standby->driving && !atomic_load(&standby->stopping)) {
         bool more = worker_drive(worker);
@@ -93,15 +116,18 @@ static void *stand_by(void *argument)
     struct pillion_worker *worker = argument;
     struct standby *standby = &worker->standby;
     uint64_t expirations;
+    uint64_t patience = EAGER_ABSENCE_US;
 
     while (!atomic_load(&standby->stopping)) {
         if (read(standby->timer, &expirations, sizeof(expirations)) < 0)
             continue;
         /* Queueing for the lock would make each of the application's calls wake us. */
         if (!lock_try(&worker->lock)) {
-            set_timer(standby, monotonic_microseconds() + SHORTEST_ABSENCE_US);
+            set_timer(standby, monotonic_microseconds() + patience);
+            patience = min_u64(2 * patience, SHORTEST_ABSENCE_US);
             continue;
         }
+        patience = EAGER_ABSENCE_US;
         /* Unless the application has set the timer again since it fired. */
         if (monotonic_microseconds() >= standby->timer_due) {
             standby->timer_due = 0;
@@ -137,7 +163,8 @@ int standby_start(struct pillion_worker *worker)
     lock_take(&worker->lock);
     atomic_store(&standby->stopping, false);
     standby->timer_due = 0;
-    standby_watch(worker);
+    keep_timer_ahead(worker, SHORTEST_ABSENCE_US);
+    standby->eager_watches = EAGER_WATCHES;
     lock_release(&worker->lock);
 
     /* Signals are the application's. */
@@ -161,6 +188,7 @@ void standby_stop(struct pillion_worker *worker)
     /* An active application must not push the timer ahead again before the standby has seen it. */
     lock_take(&worker->lock);
     atomic_store(&standby->stopping, true);
+    standby->eager_watches = 0;
     standby->timer_due = NEVER;
     set_timer(standby, 1);
     lock_release(&worker->lock);

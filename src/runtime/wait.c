@@ -171,7 +171,8 @@ static int wait_in(struct pillion_worker *worker, int set, struct pillion_event 
         return awaited ? -EBUSY : -EBADF;
     }
     worker->awaited = awaited;
-    worker->standby.driving = false;
+    if (unlikely(worker->standby.driving))
+        standby_relieve(worker);
     atomic_store_explicit(&worker->sleeping, false, memory_order_relaxed);
     if (unlikely(worker->foreign_loop >= 0))
         return_from_foreign_loop(worker);

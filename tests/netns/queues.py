@@ -1,4 +1,4 @@
-"""Which of veth's queues the peer's frames arrive on."""
+"""How many queues a veth has, and which of them the peer's frames arrive on."""
 
 import os
 
@@ -15,3 +15,9 @@ def send_on_queue(testbed, queue):
         done
     """
     testbed.peer.run(["sh", "-ec", script])
+
+
+def set_queues(testbed, count):
+    """At both ends. Under XDP, veth refuses a peer with more queues, so that one is last."""
+    for host in (testbed.dut, testbed.peer):
+        host.run(["ethtool", "--set-channels", host.interface.name, "rx", count, "tx", count])

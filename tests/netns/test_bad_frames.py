@@ -25,11 +25,11 @@ class Wire:
         self.target = testbed.dut.address(family)
         self.ethernet = Ether(src=testbed.peer.interface.mac, dst=testbed.dut.interface.mac)
 
-    def syn(self, ip=None, **tcp):
+    def syn(self, ip=None, data=b"", **tcp):
         fields = {"src": STRANGER[self.family], "dst": self.target} | (ip or {})
         network = (IP if self.family == 4 else IPv6)(**fields)
         segment = TCP(**{"sport": 1024, "dport": 80, "flags": "S"} | tcp)
-        return bytes(self.ethernet / network / segment)
+        return bytes(self.ethernet / network / segment / data)
 
     def assert_next_answer_accepts(self, port):
         for _ in range(100):
@@ -74,6 +74,7 @@ def malformed_frames(wire):
     yield "nearly unfinished", wire.syn(chksum=pseudo_header_sum(wire) ^ 1), "drop_bad_checksum"
     yield "from port 0", wire.syn(sport=0), "drop_bad_address"
     yield "from the server's address", wire.syn({"src": wire.target}), "drop_bad_address"
+    yield "changed payload", wire.syn(data=b"intact")[:-6] + b"broken", "drop_bad_checksum"
     if wire.family == 4:
         yield "wrong IP checksum", wire.syn({"chksum": 1}), "drop_bad_checksum"
         yield "IP length inside its header", wire.syn({"len": 19}), "drop_bad_ip_header"
