@@ -99,7 +99,7 @@ int pillion_add_neighbour(struct pillion *stack, const struct sockaddr *prefix, 
 /* The worker with that index, counted from 0, or NULL. */
 struct pillion_worker *pillion_worker(struct pillion *stack, unsigned index);
 
-/* Pins the calling thread to the worker's CPU, one of those allowed at pillion_open. */
+/* Pins the calling thread to its queue's interrupt CPU, or another allowed at pillion_open. */
 int pillion_pin(struct pillion_worker *worker);
 
 /*

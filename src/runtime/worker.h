@@ -25,9 +25,11 @@ struct standby {
     bool started;
     bool driving;
     bool watched_since_sleep;
+    uint8_t eager_watches; /* so many absences from now are cut short */
     atomic_bool stopping;
     int timer;
     uint64_t timer_due; /* 0 if it may not be running */
+    uint64_t driving_since;
     struct pollfd *polls;
 };
 
@@ -146,6 +148,8 @@ void worker_ring_foreign_loop(struct pillion_worker *worker);
 /* standby.c. Start and stop need no lock. */
 int standby_start(struct pillion_worker *worker);
 void standby_stop(struct pillion_worker *worker);
+/* The application is back while the standby drives. */
+void standby_relieve(struct pillion_worker *worker);
 /* The application is leaving pillion_wait. */
 void standby_watch(struct pillion_worker *worker);
 /* Pushes the timer while there is time to spare, to keep that off the next request's path. */

@@ -10,3 +10,4 @@ executable('hoarder', 'hoarder.c', dependencies: pillion_shared)
 executable('router', 'router.c', dependencies: pillion_shared)
 
 subdir('api')
+subdir('workers')
