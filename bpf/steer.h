@@ -40,19 +40,26 @@ static __always_inline bool is_cached(const struct steering *table, __be32 addre
     return address != 0 && table->ipv4_cache[bpf_ntohl(address) & 0xff] == address;
 }
 
-static __always_inline bool covers(const struct steering *table, __u32 seat,
-                                   struct endpoint destination, __u8 port_flags)
+static __always_inline bool is_listed(const struct endpoint *destination, __u16 port, __u32 seat)
 {
-    const bool ipv4 = destination.ip_version == 4;
+    /* By words, since clang would make byte loads of a whole copy. */
+    const __be32 *address = destination->address;
+    const struct endpoint key = {
+        {address[0], address[1], address[2], address[3]}, port, destination->ip_version, seat};
+    return bpf_map_lookup_elem(&endpoints, &key);
+}
+
+static __always_inline bool covers(const struct steering *table, __u32 seat,
+                                   const struct endpoint *destination, __u8 port_flags)
+{
+    const bool ipv4 = destination->ip_version == 4;
     const bool wildcard = port_flags & (PORT_ANY_IP | (ipv4 ? PORT_ANY_IPV4 : 0));
 
-    if (wildcard && ipv4 && is_cached(table, destination.address[3]))
+    if (wildcard && ipv4 && is_cached(table, destination->address[3]))
         return true;
-    destination.seat = seat;
-    if ((port_flags & PORT_BOUND) && bpf_map_lookup_elem(&endpoints, &destination))
+    if ((port_flags & PORT_BOUND) && is_listed(destination, destination->port, seat))
         return true;
-    destination.port = 0;
-    return wildcard && bpf_map_lookup_elem(&endpoints, &destination);
+    return wildcard && is_listed(destination, 0, seat);
 }
 
 static __always_inline bool has_socket(__u32 slot)
@@ -93,7 +100,7 @@ static __noinline enum reason steer_among_seats(struct xdp_md *frame, const stru
         if (!table)
             break;
         const __u8 port_flags = table->ports[packet->destination.port];
-        if (port_flags && covers(table, seat, packet->destination, port_flags)) {
+        if (port_flags && covers(table, seat, &packet->destination, port_flags)) {
             const enum reason reason = deliver(frame, packet, table, seat, port_flags);
             if (reason != REASON_NONE)
                 return reason;
@@ -122,7 +129,7 @@ static __always_inline enum reason steer(struct xdp_md *frame, const struct pack
     if (!port_flags) {
         if (!table->is_followed)
             return REASON_OTHER_PORT;
-    } else if (port_flags < PORT_IN_LINUX && covers(table, 0, packet->destination, port_flags)) {
+    } else if (port_flags < PORT_IN_LINUX && covers(table, 0, &packet->destination, port_flags)) {
         const enum reason reason = deliver(frame, packet, table, 0, 0);
         if (reason != REASON_NONE)
             return reason;

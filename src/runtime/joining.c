@@ -50,7 +50,7 @@ static int borrow_from(struct control_program *lender, int descriptors[PIPELINE_
     return (int)reply.descriptor_count;
 }
 
-int sharing_borrow(void *context, unsigned lender, int descriptors[PIPELINE_MAX_DESCRIPTORS])
+int sharing_borrow(void *context, unsigned lender, struct pipeline_loan *loan)
 {
     const struct pillion *stack = context;
     struct control_program *programs;
@@ -60,7 +60,9 @@ int sharing_borrow(void *context, unsigned lender, int descriptors[PIPELINE_MAX_
 
     int result = -ENOENT;
     if (lender < (unsigned)count) {
-        result = borrow_from(&programs[lender], descriptors);
+        result = borrow_from(&programs[lender], loan->descriptors);
+        loan->pid = programs[lender].pid;
+        memcpy(loan->lender, programs[lender].name, sizeof(loan->lender));
         /* From a lender, that must not pass for the end of the list. */
         if (result == -ENOENT)
             result = -EIO;

@@ -73,21 +73,24 @@ static int take_seat(struct attempt *attempt)
 }
 
 /* Anyone can pose as a lender, so one that lends the wrong things does not end the search. */
-static int borrow(const struct pipeline_config *config, uint32_t program_id, struct parts *parts)
+static int borrow(const struct pipeline_config *config, uint32_t program_id, struct parts *parts,
+                  struct pipeline_loan *refused)
 {
     int error = -ENOENT;
 
-    for (unsigned lender = 0; config->borrow; lender++) {
-        int descriptors[PIPELINE_MAX_DESCRIPTORS];
-        int result = config->borrow(config->borrow_context, lender, descriptors);
+    for (unsigned lender = 0; config->borrow && error != -EPROTO; lender++) {
+        struct pipeline_loan loan = {0};
+        int result = config->borrow(config->borrow_context, lender, &loan);
         if (result == -ENOENT)
             break;
         if (result >= 0)
-            result = parts_adopt(parts, descriptors, result, config->ifindex, program_id);
-        if (result == 0 || result == -EPROTO)
-            return result;
-        if (error != -EACCES)
+            result = parts_adopt(parts, loan.descriptors, result, config->ifindex, program_id);
+        if (result == 0)
+            return 0;
+        if (error == -ENOENT || result == -EPROTO) {
             error = result;
+            *refused = loan;
+        }
     }
     return error;
 }
@@ -96,7 +99,8 @@ static int join(struct attempt *attempt, const struct occupant *occupant)
 {
     const struct pipeline_config *config = attempt->config;
     struct parts *parts = &attempt->seat->parts;
-    int error = borrow(config, occupant->id, parts);
+    struct pipeline_loan refused = {0};
+    int error = borrow(config, occupant->id, parts, &refused);
 
     if (error == -ENOENT && !occupant_is_pillion(occupant)) {
         explain_occupant(config->device, occupant, attempt->message);
@@ -104,7 +108,8 @@ static int join(struct attempt *attempt, const struct occupant *occupant)
         return -EBUSY;
     }
     if (error) {
-        explain_not_lent(config->device, occupant, error, parts->layout_version, attempt->message);
+        explain_not_lent(config->device, occupant, &refused, error, parts->layout_version,
+                         attempt->message);
         const bool is_final = error == -EPROTO || error == -EACCES;
         attempt->patience = is_final ? FOR_A_SIGNAL : FOR_A_START_OR_END;
         return is_final ? error : -EBUSY;

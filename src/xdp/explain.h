@@ -36,8 +36,9 @@ void explain_rival(const struct pipeline_config *config, const struct holder *ri
 void explain_no_seat(const char *device, int error, char message[PIPELINE_MESSAGE_SIZE]);
 
 /* For those of a lender, or of parts_adopt. */
-void explain_not_lent(const char *device, const struct occupant *occupant, int error,
-                      uint32_t layout_version, char message[PIPELINE_MESSAGE_SIZE]);
+void explain_not_lent(const char *device, const struct occupant *occupant,
+                      const struct pipeline_loan *refused, int error, uint32_t layout_version,
+                      char message[PIPELINE_MESSAGE_SIZE]);
 
 /* The running pipeline differs from the one asked for. */
 void explain_mismatch(const struct pipeline_config *config, const struct parts *running,

@@ -18,8 +18,6 @@ static void name_queues(const struct holder *holder, char text[QUEUES_TEXT_SIZE]
         snprintf(text, QUEUES_TEXT_SIZE, "queue %u", first);
     else if (holder->queue_count > 1)
         snprintf(text, QUEUES_TEXT_SIZE, "queues %u-%u", first, first + holder->queue_count - 1);
-    else if (first > 0)
-        snprintf(text, QUEUES_TEXT_SIZE, "all queues from %u on", first);
     else
         snprintf(text, QUEUES_TEXT_SIZE, "all queues");
 }
@@ -64,13 +62,18 @@ void explain_no_seat(const char *device, int error, char message[PIPELINE_MESSAG
         explain_load_failure(error, "", message);
 }
 
-void explain_not_lent(const char *device, const struct occupant *occupant, int error,
-                      uint32_t layout_version, char message[PIPELINE_MESSAGE_SIZE])
+void explain_not_lent(const char *device, const struct occupant *occupant,
+                      const struct pipeline_loan *refused, int error, uint32_t layout_version,
+                      char message[PIPELINE_MESSAGE_SIZE])
 {
+    char who[48] = "";
+    if (refused->pid > 0)
+        snprintf(who, sizeof(who), "'%.*s', pid %d; ", (int)sizeof(refused->lender),
+                 refused->lender, refused->pid);
     const int used = snprintf(message, PIPELINE_MESSAGE_SIZE,
-                              "another Pillion program is running on %s (XDP program id %u, %s "
+                              "another Pillion program is running on %s (%sXDP program id %u, %s "
                               "mode), ",
-                              device, occupant->id, occupant->generic ? "generic" : "native");
+                              device, who, occupant->id, occupant->generic ? "generic" : "native");
     char *rest = message + used;
     const size_t room = PIPELINE_MESSAGE_SIZE - used;
 

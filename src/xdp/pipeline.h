@@ -21,13 +21,18 @@ enum pipeline_mode {
     PIPELINE_GENERIC
 };
 
+struct pipeline_loan {
+    int descriptors[PIPELINE_MAX_DESCRIPTORS];
+    char lender[16]; /* its name and pid, if they are known, also after a refusal */
+    int pid;
+};
+
 /*
  * Asks the interface's other programs, counted from 0, for what pipeline_lend gives. Returns the
  * number of descriptors, which are then the pipeline's; -ENOENT past the last program; -EACCES if
  * this one refuses; or another error.
  */
-typedef int pipeline_borrow_fn(void *context, unsigned lender,
-                               int descriptors[PIPELINE_MAX_DESCRIPTORS]);
+typedef int pipeline_borrow_fn(void *context, unsigned lender, struct pipeline_loan *loan);
 
 struct pipeline_config {
     const char *device;
