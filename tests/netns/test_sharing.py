@@ -174,9 +174,10 @@ def test_only_root_and_the_starting_user_can_join(testbed, command_on):
     for process in [start_listening(testbed.dut, as_(starter, queue)) for queue in (0, 1)]:
         process.stop()
 
-    start_listening(testbed.dut, command_on(0, "--user", other))
+    first = start_listening(testbed.dut, command_on(0, "--user", other))
     refused = testbed.dut.run(as_(other, 1), check=False)
     assert refused.returncode == 1
+    assert f"pid {first.pid};" in refused.stderr
     assert "only with root and the user who started it" in refused.stderr
     start_listening(testbed.dut, command_on(1))
 

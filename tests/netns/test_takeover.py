@@ -3,6 +3,7 @@
 import json
 import signal
 import socket
+import time
 from contextlib import ExitStack
 
 import pytest
@@ -82,6 +83,21 @@ def test_a_kernel_servers_connection_outlives_it(
         client.close()
         wait_until(lookups_have_ended, "the lookups to end", timeout=40)
     assert httpd.counters()["resets_sent"] == 0
+
+
+@pytest.mark.slow
+@native_only
+@pytest.mark.kernel_tcp(connections=1)
+def test_the_lookups_last_as_long_as_the_connection(testbed, start_httpd, site, connect_to_linux):
+    with linux_listener(testbed.dut) as listener:
+        ends = connect_to_linux(listener, testbed.peer, testbed.dut.address())
+    start_httpd(site)
+    with testbed.peer.connect(testbed.dut.address(), PORT) as new:
+        # An active program first looks again after one or two seconds.
+        for _ in range(25):
+            assert_serves(new)
+            assert_carries(*ends)
+            time.sleep(0.1)
 
 
 @native_only

@@ -12,3 +12,18 @@ custom_target(
   command: [clang, bpf_flags, '-c', '@INPUT@', '-o', '@OUTPUT@'],
   build_by_default: true,
 )
+
+test(
+  'ntuple',
+  executable(
+    'ntuple-test',
+    'ntuple_test.c',
+    'model_nic.c',
+    link_with: runtime_library,
+    include_directories: internal_headers,
+    dependencies: [libmnl, cmocka],
+  ),
+  suite: 'unit',
+)
+
+shared_module('model-nic', 'model_nic.c', override_options: ['b_sanitize=none'])

@@ -78,7 +78,7 @@ static int fork_holder(void)
 }
 
 /* `context` is the flags. */
-static int borrow(void *context, unsigned lender, int descriptors[PIPELINE_MAX_DESCRIPTORS])
+static int borrow(void *context, unsigned lender, struct pipeline_loan *loan)
 {
     static const char prefix[] = "lender=";
     char **flag = context;
@@ -91,8 +91,8 @@ static int borrow(void *context, unsigned lender, int descriptors[PIPELINE_MAX_D
     int count = 0;
     const int process = pidfd_open((pid_t)strtol(*flag + strlen(prefix), &at, 10), 0);
     while (*at == ',') {
-        descriptors[count] = pidfd_getfd(process, (int)strtol(at + 1, &at, 10), 0);
-        count += descriptors[count] >= 0;
+        loan->descriptors[count] = pidfd_getfd(process, (int)strtol(at + 1, &at, 10), 0);
+        count += loan->descriptors[count] >= 0;
     }
     close(process);
     return count;
