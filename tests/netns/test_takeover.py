@@ -61,6 +61,7 @@ def looks_up(host):
 
 @pytest.mark.slow
 @pytest.mark.kernel_tcp(connections=1)
+@pytest.mark.parametrize(("xdp_mode", "family"), [("native", 4), ("generic", 6)])
 def test_a_kernel_servers_connection_outlives_it(
     testbed, start_httpd, site, connect_to_linux, family
 ):

@@ -26,4 +26,4 @@ test(
   suite: 'unit',
 )
 
-shared_module('model-nic', 'model_nic.c', override_options: ['b_sanitize=none'])
+shared_module('model-nic', 'model_nic.c')
