@@ -120,7 +120,8 @@ def test_merged_segments_are_taken_whole(build, testbed, tmp_path, sanitized):
         assert_echoes(connection, upload)
     stats = [find_program("pillion/pillion", build), "stats", "--dev", dut.interface.name, "--json"]
     [program] = json.loads(dut.run(stats).stdout)["programs"]
-    counters = program["counters"] | program["drops"]
+    figures = program["counters"] | program["drops"]
+    counters = {name: figure["total"] for name, figure in figures.items()}
     assert counters["multi_buffer_frames"] > 100
     assert counters["drop_truncated"] == counters["drop_bad_checksum"] == 0
     sent = peer.tcp_counters()
