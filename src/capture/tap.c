@@ -160,3 +160,18 @@ __attribute__((noinline)) void tap_sending(struct tap *taps, const struct io_fra
         end_batch(tap);
     }
 }
+
+void tap_sending_unaddressed(struct tap *taps, const uint8_t *frame)
+{
+    static const uint8_t no_addresses[2 * MAC_SIZE];
+    const uint8_t *ethertype = frame + sizeof(no_addresses);
+    const uint8_t *ip = frame + ETHERNET_HEADER;
+    uint32_t length =
+        load_be16(ethertype) == ETHERTYPE_V4 ? load_be16(ip + 2) : IPV6_HEADER + load_be16(ip + 4);
+    const struct piece pieces[] = {{no_addresses, sizeof(no_addresses)}, {ethertype, 2 + length}};
+
+    for (struct tap *tap = taps; tap; tap = tap->next) {
+        write_frame(tap, begin_batch(tap, true), pieces, 2);
+        end_batch(tap);
+    }
+}

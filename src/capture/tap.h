@@ -38,3 +38,5 @@ void tap_received(struct tap *taps, const struct piece *pieces, const uint8_t *p
                   unsigned count);
 /* Frames of length 0 are left out. Call it before sending, so that no reply can seem earlier. */
 void tap_sending(struct tap *taps, const struct io_frame *frames, unsigned count);
+/* A frame of segment_write's that Linux is to address. It is shown with MAC addresses of zero. */
+void tap_sending_unaddressed(struct tap *taps, const uint8_t *frame);

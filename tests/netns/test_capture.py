@@ -18,6 +18,7 @@ import pcapng
 from pillion_lab.programs import find_program
 from pillion_lab.waiting import wait_until
 from queues import send_on_queue
+from routing import address, ip, loosen, on_link
 from test_idle import sleeps
 from transfers import REQUEST, SMALL, assert_curl_fetches, assert_serves
 
@@ -312,3 +313,41 @@ def test_refusals_name_their_cause(testbed, start_httpd, site, command, file):
     )
     assert (result.returncode, result.stdout) == (1, "")
     assert "only root and its own user" in result.stderr
+
+
+@native_only
+@pytest.mark.link(queues=2)
+def test_all_programs_also_a_later_one_and_frames_from_its_queue(
+    testbed, start_httpd, site, start, file
+):
+    first = start_httpd(site, "--queues", 0, port=80)
+    capture = start()
+    second = start_httpd(site, "--queues", 1, port=81)
+    capture.wait_for_line(f"(pid {second.process.pid})")
+    send_on_queue(testbed, 1)
+    for port in (80, 81) * 10:
+        exchange(testbed, port)
+    assert first.counters()["xdp_relayed"] > 0
+
+    whole = finish(capture, file)
+    for server, description in zip((first, second), whole.interfaces, strict=True):
+        assert f"(pid {server.process.pid})" in description
+    times = [frame.time for frame in whole.frames]
+    assert times == sorted(times)
+    requests = {f.data[34:42]: f.interface for f in whole.frames if f.data.endswith(REQUEST)}
+    assert list(requests.values()) == [0, 1] * 10
+
+
+@native_only
+def test_frames_that_leave_through_linux(testbed, httpd, start, file, family):
+    dut, peer = testbed.dut, testbed.peer
+    ip(dut, f"link add dut1 type veth peer peer1 netns {peer.namespace}")
+    for host, name, number in ((dut, "dut1", 1), (peer, "peer1", 2)):
+        ip(host, f"address add {on_link(family, 5, number)} dev {name}", f"link set {name} up")
+        loosen(host)
+    ip(dut, f"route add {peer.address(family)} via {address(family, 5, 2)}")
+    capture = start("src port 80")
+    exchange(testbed, family=family)
+    frames = finish(capture, file).frames
+    assert all(frame.outgoing and frame.data.startswith(bytes(12)) for frame in frames)
+    assert any(frame.data.endswith(SMALL) for frame in frames)

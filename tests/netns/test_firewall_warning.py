@@ -2,9 +2,11 @@
 
 import pytest
 
+from deployed import as_user, httpd_command, start_listening, unused_uid
 from transfers import assert_serves
 
-pytestmark = [pytest.mark.parametrize("xdp_mode", ["native"]), pytest.mark.commands("nft")]
+pytestmark = pytest.mark.commands("nft")
+native_only = pytest.mark.parametrize("xdp_mode", ["native"])
 
 
 def load(testbed, rules, policy="accept"):
@@ -18,6 +20,7 @@ def warnings(httpd):
     return [line for line in httpd.process.stderr.splitlines() if "doctor" in line]
 
 
+@native_only
 def test_only_a_port_that_the_rules_would_stop_gets_a_warning(testbed, start_httpd, site):
     httpd = start_httpd(site)
     assert warnings(httpd) == []
@@ -36,7 +39,16 @@ def test_only_a_port_that_the_rules_would_stop_gets_a_warning(testbed, start_htt
         assert_serves(connection)
 
 
+@native_only
 def test_a_huge_chain_is_read_only_in_part(testbed, start_httpd, site):
     load(testbed, "\n".join(f"udp dport {port} drop" for port in range(1, 11_000)))
     [warning] = warnings(start_httpd(site))
     assert "were not all checked (there are too many)" in warning
+
+
+@pytest.mark.commands("setpriv")
+def test_a_server_that_is_not_root_warns_too(build, testbed):
+    load(testbed, "tcp dport 8080 log\ntcp dport 8080 reject")
+    command = [*as_user(unused_uid()), *httpd_command(build, testbed, "--port", 8080)]
+    log = start_listening(testbed.dut, command).stderr
+    assert "chain front, rule handle 3, which could drop it, and 1 more" in log

@@ -19,10 +19,19 @@ static bool is_known(const struct machine *machine, int at, size_t size)
     return true;
 }
 
+static bool is_unknown(const struct machine *machine, int at, size_t size)
+{
+    for (size_t i = 0; i < size; i++)
+        if (machine->registers.knowledge[at + i] != BYTE_UNKNOWN)
+            return false;
+    return true;
+}
+
 static enum match compare(const struct machine *machine, uint16_t source, uint32_t operation,
                           uint16_t operand)
 {
-    const struct nlattr *value = nested_find(machine_field(machine, operand), NFTA_DATA_VALUE);
+    const struct nlattr *value =
+        netlink_find_nested(machine_field(machine, operand), NFTA_DATA_VALUE);
     size_t size = value ? mnl_attr_get_payload_len(value) : 0;
     int at = machine_register(machine, source, size);
     if (!value || at < 0)
@@ -79,13 +88,13 @@ static void end(struct machine *machine, unsigned onward)
 static void run_immediate(struct machine *machine)
 {
     const struct nlattr *verdict =
-        nested_find(machine_field(machine, NFTA_IMMEDIATE_DATA), NFTA_DATA_VERDICT);
+        netlink_find_nested(machine_field(machine, NFTA_IMMEDIATE_DATA), NFTA_DATA_VERDICT);
     if (!verdict) {
         machine_forget(machine);
         return;
     }
-    int code = (int)attribute_number(nested_find(verdict, NFTA_VERDICT_CODE));
-    const char *chain = attribute_text(nested_find(verdict, NFTA_VERDICT_CHAIN));
+    int code = (int)attribute_number(netlink_find_nested(verdict, NFTA_VERDICT_CODE));
+    const char *chain = attribute_text(netlink_find_nested(verdict, NFTA_VERDICT_CHAIN));
     end(machine, follow_verdict(machine, code, chain));
 }
 
@@ -142,10 +151,11 @@ static void run_lookup(struct machine *machine)
     const struct set *set = NULL;
 
     /* Lists of remote addresses can be huge, and any client may be on them. */
-    if (at >= 0 && (has_verdicts || machine->registers.knowledge[at] != BYTE_UNKNOWN))
+    if (at >= 0 && (has_verdicts || !is_unknown(machine, at, PARTIAL_SIZE - at)))
         set = nftables_find_set(machine->walk->netfilter, machine->walk->chain,
                                 attribute_text(machine_field(machine, NFTA_LOOKUP_SET)));
-    if (set && at + set->key_size <= PARTIAL_SIZE) {
+    if (set && at + set->key_size <= PARTIAL_SIZE &&
+        (has_verdicts || !is_unknown(machine, at, set->key_size))) {
         require(machine,
                 match_unless(search(machine, set, at, has_verdicts),
                              machine_number(machine, NFTA_LOOKUP_FLAGS) & NFT_LOOKUP_F_INV));
@@ -257,8 +267,8 @@ unsigned nftables_run_rule(struct walk *walk)
     const struct nlattr *expression;
 
     mnl_attr_for_each_nested (expression, expressions) {
-        machine.data = nested_find(expression, NFTA_EXPR_DATA);
-        run_expression(&machine, attribute_text(nested_find(expression, NFTA_EXPR_NAME)));
+        machine.data = netlink_find_nested(expression, NFTA_EXPR_DATA);
+        run_expression(&machine, attribute_text(netlink_find_nested(expression, NFTA_EXPR_NAME)));
         if (machine.has_ended || machine.match == MATCH_NO)
             break;
     }

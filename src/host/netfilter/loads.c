@@ -114,9 +114,9 @@ void machine_fib(struct machine *machine)
 void machine_bitwise(struct machine *machine)
 {
     const struct nlattr *mask =
-        nested_find(machine_field(machine, NFTA_BITWISE_MASK), NFTA_DATA_VALUE);
+        netlink_find_nested(machine_field(machine, NFTA_BITWISE_MASK), NFTA_DATA_VALUE);
     const struct nlattr *flip =
-        nested_find(machine_field(machine, NFTA_BITWISE_XOR), NFTA_DATA_VALUE);
+        netlink_find_nested(machine_field(machine, NFTA_BITWISE_XOR), NFTA_DATA_VALUE);
     size_t size = mask ? mnl_attr_get_payload_len(mask) : 0;
     int from = machine_register(machine, NFTA_BITWISE_SREG, size);
     int to = machine_register(machine, NFTA_BITWISE_DREG, size);

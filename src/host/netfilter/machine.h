@@ -19,7 +19,7 @@ struct machine {
 
 static inline const struct nlattr *machine_field(const struct machine *machine, uint16_t type)
 {
-    return nested_find(machine->data, type);
+    return netlink_find_nested(machine->data, type);
 }
 
 static inline uint32_t machine_number(const struct machine *machine, uint16_t type)

@@ -23,17 +23,6 @@ struct reading {
     bool gave_up;
 };
 
-const struct nlattr *nested_find(const struct nlattr *nest, uint16_t type)
-{
-    const struct nlattr *attribute;
-    if (!nest)
-        return NULL;
-    mnl_attr_for_each_nested (attribute, nest)
-        if (mnl_attr_get_type(attribute) == type)
-            return attribute;
-    return NULL;
-}
-
 uint32_t attribute_number(const struct nlattr *attribute)
 {
     return attribute ? be32toh(mnl_attr_get_u32(attribute)) : 0;
@@ -82,10 +71,10 @@ static int ask(struct reading *reading, mnl_cb_t callback)
 
 static bool hooks_device(const struct nlattr *hook, const char *name)
 {
-    const struct nlattr *devices = nested_find(hook, NFTA_HOOK_DEVS);
+    const struct nlattr *devices = netlink_find_nested(hook, NFTA_HOOK_DEVS);
     const struct nlattr *device;
     if (!devices)
-        return strcmp(attribute_text(nested_find(hook, NFTA_HOOK_DEV)), name) == 0;
+        return strcmp(attribute_text(netlink_find_nested(hook, NFTA_HOOK_DEV)), name) == 0;
     mnl_attr_for_each_nested (device, devices) {
         const char *wanted = attribute_text(device);
         size_t length = strlen(wanted) + (mnl_attr_get_type(device) != DEVICE_PREFIX);
@@ -99,7 +88,7 @@ static int take_chain(const struct nlmsghdr *message, void *context)
 {
     struct netfilter *netfilter = ((struct reading *)context)->netfilter;
     const struct nlattr *hook = find(message, NFTA_CHAIN_HOOK);
-    uint32_t number = attribute_number(nested_find(hook, NFTA_HOOK_HOOKNUM));
+    uint32_t number = attribute_number(netlink_find_nested(hook, NFTA_HOOK_HOOKNUM));
     uint8_t family = family_of(message);
     bool is_ip = family == NFPROTO_INET || family == NFPROTO_IPV4 || family == NFPROTO_IPV6;
 
@@ -188,10 +177,11 @@ static int take_set(const struct nlmsghdr *message, void *context)
 
 static bool add_element(struct set *set, const struct nlattr *nest)
 {
-    const struct nlattr *key = nested_find(nested_find(nest, NFTA_SET_ELEM_KEY), NFTA_DATA_VALUE);
+    const struct nlattr *key =
+        netlink_find_nested(netlink_find_nested(nest, NFTA_SET_ELEM_KEY), NFTA_DATA_VALUE);
     const struct nlattr *verdict =
-        nested_find(nested_find(nest, NFTA_SET_ELEM_DATA), NFTA_DATA_VERDICT);
-    const struct nlattr *chain = nested_find(verdict, NFTA_VERDICT_CHAIN);
+        netlink_find_nested(netlink_find_nested(nest, NFTA_SET_ELEM_DATA), NFTA_DATA_VERDICT);
+    const struct nlattr *chain = netlink_find_nested(verdict, NFTA_VERDICT_CHAIN);
 
     struct set_element *grown = reallocarray(set->elements, set->count + 1, sizeof(*grown));
     if (!grown)
@@ -199,11 +189,11 @@ static bool add_element(struct set *set, const struct nlattr *nest)
     set->elements = grown;
     struct set_element *element = &grown[set->count++];
     *element = (struct set_element){
-        .ends_interval =
-            attribute_number(nested_find(nest, NFTA_SET_ELEM_FLAGS)) & NFT_SET_ELEM_INTERVAL_END,
-        .is_range = nested_find(nest, NFTA_SET_ELEM_KEY_END) != NULL,
+        .ends_interval = attribute_number(netlink_find_nested(nest, NFTA_SET_ELEM_FLAGS)) &
+                         NFT_SET_ELEM_INTERVAL_END,
+        .is_range = netlink_find_nested(nest, NFTA_SET_ELEM_KEY_END) != NULL,
         .is_catch_all = !key,
-        .verdict = (int)attribute_number(nested_find(verdict, NFTA_VERDICT_CODE)),
+        .verdict = (int)attribute_number(netlink_find_nested(verdict, NFTA_VERDICT_CODE)),
         .chain = chain ? strdup(attribute_text(chain)) : NULL,
     };
     if (key)

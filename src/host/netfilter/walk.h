@@ -183,8 +183,7 @@ void nftables_fetch_rules(struct netfilter *netfilter, struct chain *chain);
 const struct set *nftables_find_set(struct netfilter *netfilter, const struct chain *chain,
                                     const char *name);
 void nftables_free_sets(struct netfilter *netfilter);
-/* These take and give NULL for what is missing. Numbers are big-endian, and 0 if missing. */
-const struct nlattr *nested_find(const struct nlattr *nest, uint16_t type);
+/* Numbers are big-endian. NULL gives 0 or "". */
 uint32_t attribute_number(const struct nlattr *attribute);
 const char *attribute_text(const struct nlattr *attribute);
 
