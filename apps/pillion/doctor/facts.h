@@ -1,0 +1,61 @@
+/* SPDX-License-Identifier: MIT */
+/* What Linux and the driver say of an interface. It is read first, and judged apart. */
+#ifndef PILLION_DOCTOR_FACTS_H
+#define PILLION_DOCTOR_FACTS_H
+
+#include <jansson.h>
+
+#include "host/ethtool.h"
+#include "host/interrupts.h"
+#include "host/stacking.h"
+#include "xdp/occupant.h"
+#include "xdp/pipeline.h"
+
+enum {
+    WORD_SIZE = 4 * IF_NAMESIZE + 3,
+    /* Bits of enum netdev_xdp_act, which is newer than the headers. */
+    FEATURE_BASIC = 1,
+    FEATURE_REDIRECT = 2,
+    FEATURE_ZERO_COPY = 8,
+    FEATURE_MULTI_BUFFER = 32,
+    FEATURES_OF_NATIVE = FEATURE_BASIC | FEATURE_REDIRECT,
+};
+
+struct offloads {
+    bool are_known;
+    bool lro;
+    bool hardware_gro;
+    bool gro;
+    bool tso;
+    bool strips_vlan_tags;
+};
+
+struct facts {
+    struct device device;
+    char word[WORD_SIZE]; /* its name, for a shell */
+    struct address_list addresses;
+    struct stacking stacking;
+    bool has_vlans;
+    char upper_with_xdp[IF_NAMESIZE];
+    struct occupant occupant; /* its id is 0 if there is none */
+
+    char driver[32];
+    bool is_virtual;
+    bool tells_features;
+    uint64_t features;
+    struct offloads offloads;
+    bool kernel_has_multi_buffer; /* or may have: it takes CAP_NET_RAW to find out */
+
+    struct channels channels;
+    bool has_rss;
+    struct rss rss;
+    struct queue_interrupt interrupts[PIPELINE_MAX_QUEUES];
+    cpu_set_t cpus; /* that this process may use */
+
+    json_t *programs; /* as in a snapshot */
+};
+
+/* All but the programs, and what the kernel's probes find. Returns a negative errno value. */
+int facts_read(struct facts *facts, int ifindex);
+
+#endif
