@@ -3,6 +3,7 @@
 import pytest
 
 from deployed import as_user, httpd_command, start_listening, unused_uid
+from pillion_lab.programs import find_program
 from transfers import assert_serves
 
 pytestmark = pytest.mark.commands("nft")
@@ -52,3 +53,23 @@ def test_a_server_that_is_not_root_warns_too(build, testbed):
     command = [*as_user(unused_uid()), *httpd_command(build, testbed, "--port", 8080)]
     log = start_listening(testbed.dut, command).stderr
     assert "chain front, rule handle 3, which could drop it, and 1 more" in log
+
+
+def test_a_listen_after_dropping_privileges_warns_too(build, testbed):
+    load(testbed, "tcp dport { 22, 7000 } drop")
+    program = testbed.dut.start(
+        [find_program("tests/netns/dropper", build), "alone", "nobody", "dut0"]
+    )
+    program.wait_for_line("outcome: dropped")
+    assert "port 7000 bypasses nftables table inet wall" in program.stderr
+
+
+def test_an_mtcp_server_warns_once_for_all_its_cores(build, testbed):
+    load(testbed, "tcp dport 7000 drop")
+    configuration = testbed.scratch / "mtcp.conf"
+    configuration.write_text("port = dut0\n")
+    program = find_program("tests/mtcp/mtcp-echo", build)
+    server = testbed.dut.start([program, configuration, 2, "serve", 7000, 0, 1])
+    for core in (0, 1):
+        server.wait_for_line(f"core {core} listens")
+    assert server.stderr.count("port 7000 bypasses") == 1

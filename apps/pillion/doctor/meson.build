@@ -1,11 +1,15 @@
-doctor_checks = files('driver.c', 'findings.c', 'link.c', 'programs.c', 'queues.c')
-pillion_command_sources += doctor_checks + files(
+pillion_command_sources += files(
   'doctor.c',
+  'driver.c',
   'facts.c',
+  'findings.c',
   'firewall.c',
   'kernel.c',
   'limits.c',
+  'link.c',
   'port.c',
+  'programs.c',
+  'queues.c',
   'quote.c',
 )
 pillion_command_dependencies += [
@@ -15,11 +19,4 @@ pillion_command_dependencies += [
 ]
 
 # What judges facts alone, so that a unit test can describe NICs that it does not have.
-doctor_judges = doctor_checks + files(
-  '../glossary.c',
-  '../inquiry.c',
-  '../interface.c',
-  '../selection.c',
-  '../snapshot.c',
-  '../text.c',
-)
+doctor_judges = files('driver.c', 'findings.c', 'link.c', 'programs.c', 'queues.c')

@@ -3,9 +3,10 @@ test(
   executable(
     'judges-test',
     'judges_test.c',
-    doctor_judges,
-    c_args: without_lto,
-    link_args: without_lto,
+    objects: pillion_command.extract_objects(
+      doctor_judges,
+      ['glossary.c', 'inquiry.c', 'interface.c', 'selection.c', 'snapshot.c', 'text.c'],
+    ),
     dependencies: [cmocka, pillion_command_dependencies],
   ),
   suite: 'unit',
