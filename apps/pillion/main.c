@@ -4,6 +4,7 @@
 
 #include "pillion/capture/capture.h"
 #include "pillion/commands.h"
+#include "pillion/doctor/doctor.h"
 #include "pillion/subcommand.h"
 
 static const struct subcommand subcommands[] = {
@@ -12,6 +13,7 @@ static const struct subcommand subcommands[] = {
     {"conns", "listeners and connections, as ss shows them", conns_main},
     {"metrics", "the counters for Prometheus", metrics_main},
     {"capture", "the frames that tcpdump cannot see, as pcapng", capture_main},
+    {"doctor", "what would stop or slow Pillion, and its cure", doctor_main},
     {NULL, NULL, NULL},
 };
 

@@ -19,8 +19,9 @@ pillion_command_sources = files(
 )
 pillion_command_dependencies = [app_common_dep, control_dep, xdp_dep, dependency('jansson')]
 subdir('capture')
+subdir('doctor')
 
-executable(
+pillion_command = executable(
   'pillion',
   pillion_command_sources,
   dependencies: pillion_command_dependencies,

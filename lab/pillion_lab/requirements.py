@@ -11,6 +11,8 @@ _CAP_SYS_ADMIN = 21
 _DEBIAN_PACKAGES = {
     "ab": "apache2-utils",
     "ip": "iproute2",
+    "iptables-legacy": "iptables",
+    "iptables-nft": "iptables",
     "nft": "nftables",
     "ninja": "ninja-build",
     "ping": "iputils-ping",
@@ -20,6 +22,7 @@ _DEBIAN_PACKAGES = {
     "sshd": "openssh-server",
     "systemd-analyze": "systemd",
     "taskset": "util-linux",
+    "tc": "iproute2",
 }
 
 

@@ -20,7 +20,7 @@ enum {
     HASH_FUNCTION_TOEPLITZ = 1 << 0
 };
 
-static bool ask_driver(const char *name, void *command)
+bool ask_driver(const char *name, void *command)
 {
     struct ifreq request = {.ifr_data = command};
     (void)snprintf(request.ifr_name, sizeof(request.ifr_name), "%s", name);

@@ -10,6 +10,9 @@ struct channels {
     unsigned most_receive; /* that `ethtool -L` could set */
 };
 
+/* One SIOCETHTOOL command. False if it is refused. */
+bool ask_driver(const char *name, void *command);
+
 /* One of each if the driver does not tell. */
 struct channels device_channels(const char *name);
 

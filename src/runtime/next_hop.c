@@ -82,6 +82,8 @@ static bool lower_offered_mss(uint8_t *frame, const struct flow *flow, const str
 static enum frame_fate send_through_linux(struct pillion_worker *worker, const uint8_t *frame,
                                           const struct hop *hop)
 {
+    if (unlikely(worker->taps))
+        tap_sending_unaddressed(worker->taps, frame);
     bool sent = detour_send(&worker->paths.detour, frame, hop->terms.ifindex,
                             hop->terms.way == HOP_ENCAPSULATE ? NULL : &hop->neighbour.address);
     worker->counters.frames_sent_through_linux += sent;

@@ -207,15 +207,28 @@ static int take_parts(const struct program *program, struct parts *parts)
     return error;
 }
 
+static int load_best(const struct pipeline_config *config, struct pillion_bpf **loaded,
+                     char message[PIPELINE_MESSAGE_SIZE])
+{
+    const int error = load(config, MULTI_BUFFER, loaded, message);
+    /* A kernel that does not know the flag refuses it with EINVAL. */
+    return error == -EINVAL ? load(config, SINGLE_BUFFER, loaded, message) : error;
+}
+
+int program_try_load(char message[PIPELINE_MESSAGE_SIZE])
+{
+    struct pillion_bpf *skeleton = NULL;
+    const int error = load_best(&(struct pipeline_config){0}, &skeleton, message);
+    unload(skeleton);
+    return error;
+}
+
 int program_start(struct parts *parts, const struct pipeline_config *config,
                   char message[PIPELINE_MESSAGE_SIZE])
 {
     struct program program = {.link = -1};
 
-    int error = load(config, MULTI_BUFFER, &program.skeleton, message);
-    /* A kernel that does not know the flag refuses it with EINVAL. */
-    if (error == -EINVAL)
-        error = load(config, SINGLE_BUFFER, &program.skeleton, message);
+    int error = load_best(config, &program.skeleton, message);
     if (error)
         return error;
 
