@@ -130,7 +130,7 @@ static const struct term verdict_terms[] = {
     TERM(xdp_passed_segments_left, "To Linux: IPv6 that is to be routed on"),
     TERM(xdp_passed_too_many_headers, "To Linux: IPv6 with over 8 extension headers"),
     TERM(xdp_passed_malformed, "To Linux: malformed before its ports"),
-    TERM(xdp_passed_no_socket, "To Linux: ours, but on a queue without a socket"),
+    TERM(xdp_passed_no_socket, "To Linux: for a port of a program that was killed"),
     TERM(xdp_passed_linux_connection, "To Linux: our port, but a connection of its own"),
     TERM(xdp_relayed, "Copied to a Pillion program that has no socket on that queue"),
     TERM(xdp_dropped_relay_full, "Dropped: that program's ring for such copies was full"),
