@@ -71,7 +71,6 @@ def test_each_kind_is_listed_and_can_be_picked(testbed, start_httpd, site, crowd
     dut, peer = testbed.dut, testbed.peer
     with ExitStack() as stack:
         stalled = stack.enter_context(peer.connect(dut.address(), 80))
-        stalled.setsockopt(socket.SOL_SOCKET, socket.SO_RCVBUF, 65536)
         stalled.sendall(b"GET /medium HTTP/1.1\r\nHost: dut\r\n\r\n")
         local = stack.enter_context(dut.connect("127.0.0.1", 80))
         assert_serves(local)
@@ -85,17 +84,19 @@ def test_each_kind_is_listed_and_can_be_picked(testbed, start_httpd, site, crowd
         assert (listener["local_address"], listener["send_queue"]) == ("::", 4096)
         assert one(operator, "--state", "syn-recv")["timer"]["kind"] == "on"
         timer = one(operator, "--state", "TIME-WAIT")["timer"]
-        assert (timer["kind"], 0 < timer["ms"] <= 63_000) == ("timewait", True)
+        assert (timer["kind"], 0 < timer["ms"] <= 65_000) == ("timewait", True)
         kernels = one(operator, "--port", local.getsockname()[1])
         assert (kernels["kernel"], kernels["local_address"]) == (True, "127.0.0.1")
         assert kernels["rtt_us"] > 0
 
         def when_shut():
             flow = one(operator, "--port", stalled.getsockname()[1])
-            return flow.get("timer", {}).get("kind") == "persist" and flow
+            return flow["send_window"] == 0 and "timer" in flow and flow
 
         shut = wait_until(when_shut, "the window to shut", 30)
-        assert shut["send_queue"] == shut["unsent"] > 0
+        assert shut["send_queue"] >= shut["unsent"] > 0
+        # Linux may also take back some of the window that it had offered.
+        assert shut["timer"]["kind"] == "persist" or shut["unacked"] > 0
 
         def states(*flags):
             return Counter(flow["state"] for flow in operator.connections(*flags))

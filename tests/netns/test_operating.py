@@ -227,6 +227,7 @@ def test_af_xdp_counts_by_queue_what_a_stopped_server_missed(testbed, httpd, ope
 @native_only
 @pytest.mark.link(queues=2)
 def test_a_shared_pipeline_is_counted_once(testbed, start_httpd, site, operator):
+    send_on_queue(testbed, 0)
     first = start_httpd(site, "--queues", "0")
     second = start_httpd(site, "--queues", "1", port=81)
     exchange(testbed, 80)

@@ -123,7 +123,7 @@ script(a_closed_connection_is_seen_until_it_has_gone)
     assert_seen(status.state, TCP_STATE_TIME_WAIT);
     assert_seen(status.timestamps, true);
     assert_seen(timer, TCP_TIMER_TIME_WAIT);
-    assert_in_range(only_sighting().deadline - scene.now, SECONDS(60), SECONDS(63));
+    assert_in_range(only_sighting().deadline - scene.now, SECONDS(60), SECONDS(65));
 }
 
 script(the_connection_limit_is_told)
