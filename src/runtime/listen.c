@@ -108,12 +108,12 @@ static int listen_with(struct pillion_worker *const *workers, unsigned count,
     error = number;
     if (number >= 0) {
         error = add_to_workers(workers, count, number, backlog ? backlog : DEFAULT_BACKLOG);
+        if (!error && stack->listeners[number].is_steered)
+            bypass_warn(stack, &stack->listeners[number].endpoint);
         listening_port_release(stack, number);
     }
     if (error)
         explain_failure(stack, &endpoint, error);
-    else
-        bypass_warn(stack, &endpoint);
     return error ? error : number;
 }
 

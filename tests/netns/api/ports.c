@@ -164,6 +164,39 @@ static void replies_come_to_the_workers_queue_from_few_ports(void **state)
     assert_in_range(taken, 0, 1100);
 }
 
+static int connect_until_no_port_is_left(struct pillion_worker *worker)
+{
+    int count = 0;
+    int result;
+    while ((result = connect_to(worker, "198.18.0.77", 80)) >= 0)
+        count++;
+    assert_int_equal(result, -EADDRNOTAVAIL);
+    return count;
+}
+
+static void descriptors_hold_the_ports_that_mappings_cannot(void **state)
+{
+    (void)state;
+    int descriptors = entries_in("/proc/self/fd");
+    rig.stack->local_ports.budget = (struct port_budget){.mappings = 2, .descriptors = 3};
+    assert_int_equal(connect_until_no_port_is_left(rig.worker), 5);
+    assert_int_equal(entries_in("/proc/self/fd"), descriptors + 3);
+    assert_non_null(strstr(rig.last_warning, "raise vm.max_map_count"));
+}
+
+static void workers_together_reach_the_whole_range(void **state)
+{
+    (void)state;
+    struct pillion_options options = rig_options();
+    int count = 0;
+    options.workers = 3;
+    set_in_our_namespace("/proc/sys/net/ipv4/ip_local_port_range", "10000 16399");
+    rig_open(&options);
+    for (unsigned i = 0; i < 3; i++)
+        count += connect_until_no_port_is_left(pillion_worker(rig.stack, i));
+    assert_int_equal(count, 6400 - 6400 / 32);
+}
+
 int run_port_tests(void)
 {
     const struct CMUnitTest tests[] = {
@@ -173,6 +206,8 @@ int run_port_tests(void)
         RIG_TEST(a_listener_may_share_a_port_with_a_handshake),
         RIG_TEST(a_port_goes_back_to_linux_once_nothing_needs_it),
         cmocka_unit_test_teardown(replies_come_to_the_workers_queue_from_few_ports, rig_tear_down),
+        RIG_TEST(descriptors_hold_the_ports_that_mappings_cannot),
+        cmocka_unit_test_teardown(workers_together_reach_the_whole_range, rig_tear_down),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
