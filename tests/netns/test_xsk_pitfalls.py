@@ -4,6 +4,7 @@ import json
 import random
 import signal
 import socket
+import time
 from contextlib import ExitStack
 from pathlib import Path
 
@@ -13,6 +14,7 @@ from scapy.layers.l2 import Ether
 
 from pillion_lab.programs import find_program
 from pillion_lab.waiting import wait_until
+from test_startup_errors import queue_taken
 from transfers import assert_echoes, assert_serves
 
 PORT = 7000
@@ -42,6 +44,15 @@ def test_a_hundred_starts_without_a_pause(testbed, role, sanitized, processes, s
         ["sh", "-ec", script, "sh", *role, "restart", starts_each], timeout=240
     )
     assert result.stdout.count("stopped") == processes * starts_each
+
+
+def test_a_start_waits_for_a_queue_that_is_released_late(testbed, role):
+    with queue_taken(testbed.dut):
+        starter = testbed.dut.start([*role, "restart", 1])
+        wait_until(testbed.dut.xdp_program, "the attach, which the bind follows")
+        time.sleep(0.2)
+        assert starter.running
+    assert starter.wait() == 0
 
 
 def test_what_a_frozen_worker_misses_is_counted(testbed, httpd):

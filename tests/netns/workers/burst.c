@@ -14,14 +14,17 @@ enum {
 
 static void send_as_older_kernels_do(void)
 {
+    bool done = false;
     for (int descriptor = 0; descriptor < MOST; descriptor++) {
         int domain;
         socklen_t size = sizeof(domain);
+        /* Only the one with a transmit ring takes it. */
         if (getsockopt(descriptor, SOL_SOCKET, SO_DOMAIN, &domain, &size) == 0 && domain == AF_XDP)
-            REQUIRE(setsockopt(descriptor, SOL_XDP, OPTION_BUDGET, &(int){OLD_BUDGET},
+            done |= setsockopt(descriptor, SOL_XDP, OPTION_BUDGET, &(int){OLD_BUDGET},
                                sizeof(int)) == 0 ||
-                    errno == ENOPROTOOPT);
+                    errno == ENOPROTOOPT;
     }
+    REQUIRE(done);
 }
 
 void play_burst(const char *count)
