@@ -59,7 +59,7 @@ static bool was_checked(const struct paths *paths, const struct checked_address 
     return checked->generation == paths->generation && ip_equal(&checked->address, address);
 }
 
-/* A removed address stays steered for a while, and IPv6's routes do not mind the source. */
+/* A listener's address may have been removed, and IPv6's routes do not mind the source. */
 static bool is_local(struct paths *paths, const struct ip_address *address)
 {
     if (was_checked(paths, &paths->known_local, address))

@@ -57,6 +57,12 @@ static void warn(struct pillion_worker *worker, enum warning warning,
               texts[warning]);
 }
 
+/* Anyone can draw a reset, which is no reason for a warning. */
+static bool is_reset(const uint8_t *frame, const struct flow *flow)
+{
+    return frame[ETHERNET_HEADER + ip_header_size(flow) + TCP_FLAGS_AT] & SEGMENT_RST;
+}
+
 static uint8_t written_dscp(const uint8_t *frame, const struct flow *flow)
 {
     uint16_t start = load_be16(frame + ETHERNET_HEADER);
@@ -124,7 +130,8 @@ enum frame_fate next_hop_address(struct pillion_worker *worker, const struct tcp
     if (!hop) {
         if (unlikely(!ipsec_allows_clear(&paths->ipsec, &key.flow))) {
             worker->counters.drop_ipsec_policy++;
-            warn(worker, WARN_OF_IPSEC, &key.flow.remote);
+            if (!is_reset(frame->data, &key.flow))
+                warn(worker, WARN_OF_IPSEC, &key.flow.remote);
             return FRAME_GONE;
         }
         key.dscp = written_dscp(frame->data, &key.flow);
@@ -143,6 +150,7 @@ enum frame_fate next_hop_address(struct pillion_worker *worker, const struct tcp
     }
     if (likely(hop->terms.way <= HOP_PRIVATE))
         return address_to_neighbour(worker, frame->data, hop, has_waited);
-    warn(worker, WARN_OF_DETOUR, &key.flow.remote);
+    if (!is_reset(frame->data, &key.flow))
+        warn(worker, WARN_OF_DETOUR, &key.flow.remote);
     return send_through_linux(worker, frame->data, hop);
 }

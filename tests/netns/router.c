@@ -2,7 +2,7 @@
 /*
  * router DEVICE STEP...: makes the calls that bear on routing, and prints a line for each.
  * The counters that are not zero follow on standard error.
- *   route ADDRESS BITS GATEWAY|-     neighbour ADDRESS BITS MAC     dscp N
+ *   route ADDRESS BITS GATEWAY|-     neighbour ADDRESS BITS MAC     dscp N     user NAME
  *   connect ADDRESS PORT             ask, which sends a byte and waits for one
  */
 #include <errno.h>
@@ -86,6 +86,10 @@ static int step(char **words, int *result)
     }
     if (strcmp(words[0], "dscp") == 0) {
         *result = pillion_set_option(worker, handle, PILLION_OPTION_DSCP, number(words[1]));
+        return 2;
+    }
+    if (strcmp(words[0], "user") == 0) {
+        *result = pillion_drop_privileges(stack, words[1]);
         return 2;
     }
     *result = ask();

@@ -1,20 +1,37 @@
 """A second link, dut1 to peer1, on which the stack is not attached."""
 
 import pytest
-from scapy.layers.inet import TCP
+from scapy.layers.inet import IP, TCP
+from scapy.layers.inet6 import IPv6
 from scapy.layers.l2 import Ether
 
-from deployed import public_site
-from routing import address, download, ip, loosen, on_link, start_as_nobody, waiting_frames, wire
-from transfers import assert_serves
+from deployed import FEWEST, as_user, httpd_command, public_site, start_listening, unused_uid
+from routing import (
+    SOCKET_FAMILIES,
+    address,
+    download,
+    echoes,
+    ip,
+    loosen,
+    on_link,
+    router_command,
+    start_as_nobody,
+    sysctl,
+    waiting_frames,
+    wire,
+)
+from transfers import assert_echoes, assert_serves
 
 pytestmark = pytest.mark.parametrize("xdp_mode", ["native"])
+
+DUT1_MAC = "02:00:00:00:05:01"
 
 
 @pytest.fixture
 def second_link(testbed, family):
     dut, peer = testbed.dut, testbed.peer
-    ip(dut, f"link add dut1 mtu 1400 type veth peer peer1 mtu 1400 netns {peer.namespace}")
+    far_end = f"peer1 mtu 1400 netns {peer.namespace}"
+    ip(dut, f"link add dut1 address {DUT1_MAC} mtu 1400 type veth peer {far_end}")
     for host, name, number in ((dut, "dut1", 1), (peer, "peer1", 2)):
         ip(host, f"address add {on_link(family, 5, number)} dev {name}", f"link set {name} up")
         loosen(host)
@@ -60,3 +77,93 @@ def test_the_other_interface_fails(testbed, server, file, family):
     ip(dut, f"route add {peer.address(family)} via {address(family, 5, 2)}")
     with download(peer, dut.address(family), file):
         ip(dut, "link set dut1 down")  # IPv4 has no notice for the routes that go with it
+
+
+def move_peers_route(testbed, family, verb="add"):
+    ip(testbed.peer, f"route {verb} {testbed.dut.address(family)} via {address(family, 5, 1)}")
+
+
+@pytest.mark.kernel_tcp(connections=0)
+def test_a_download_moves_to_another_link_and_back(testbed, server, file, family):
+    dut, peer = testbed.dut, testbed.peer
+    route = f"{peer.address(family)} via {address(family, 5, 2)}"
+    with download(peer, dut.address(family), file) as go_on:
+        move_peers_route(testbed, family)
+        go_on()
+        ip(dut, f"route add {route}")
+        go_on()
+        move_peers_route(testbed, family, "delete")
+        ip(dut, f"route delete {route}")
+    assert server.counters()["segments_received_through_linux"] > 0
+    assert dut.tcp_counters()["OutRsts"] == 0
+
+
+@pytest.mark.kernel_tcp(connections=0)
+def test_merged_segments_arrive_by_another_interface(testbed, second_link, echo_port, file, family):
+    with testbed.peer.connect(testbed.dut.address(family), echo_port, 60) as made:
+        assert echoes(made)
+        move_peers_route(testbed, family)
+        assert_echoes(made, file)
+
+
+@pytest.mark.kernel_tcp(connections=0)
+def test_the_address_moves_to_another_interface(testbed, second_link, start_httpd, family):
+    dut, peer, second = testbed.dut, testbed.peer, address(family, 0, 50)
+    ip(dut, f"address add {second} dev dut0")
+    ip(peer, f"route add {second} via {dut.address(family)}")
+    with peer.connect(second, start_as_nobody(testbed, start_httpd).port) as made:
+        assert_serves(made)
+        ip(dut, f"address add {second} dev dut1", f"address delete {second} dev dut0")
+        assert_serves(made)
+
+
+@pytest.mark.kernel_tcp(connections=20)
+@pytest.mark.parametrize("cookies", [1, 2], ids=["plain", "cookies"])
+def test_linux_keeps_its_own_clients(testbed, server, family, cookies):
+    sysctl(testbed.dut, "ipv4/tcp_syncookies", cookies)
+    for _ in range(20):
+        with testbed.peer.connect(address(family, 5, 1), server.port) as made:
+            assert_serves(made)
+    assert server.counters()["segments_received_through_linux"] == 0
+
+
+@pytest.mark.kernel_tcp(connections=0)
+def test_a_segment_of_no_connection_is_still_reset(testbed, server, family):
+    layer = IP if family == 4 else IPv6
+    packet = layer(src=address(family, 5, 2), dst=address(family, 5, 1))
+    with wire(testbed.peer, "peer1") as tap:
+        tap.send(bytes(Ether(src=DUT1_MAC, dst=DUT1_MAC) / packet / TCP(flags="A", ack=7)))
+        while TCP not in (reply := Ether(tap.recv(2048))):
+            pass
+    assert (reply[TCP].flags, reply[TCP].seq) == ("R", 7)
+    assert "another interface" not in server.process.stderr
+
+
+@pytest.mark.kernel_tcp(connections=0)
+def test_the_replies_to_a_connect_arrive_by_another_interface(
+    build, testbed, second_link, family, xdp_mode
+):
+    dut, peer = testbed.dut, testbed.peer
+    move_peers_route(testbed, family)
+    with peer.socket(SOCKET_FAMILIES[family]) as listener:
+        listener.bind(("", 7000))
+        listener.listen()
+        steps = "user nobody", f"connect {peer.address(family)} 7000", "ask"
+        client = dut.start(router_command(build, dut, *steps))
+        with listener.accept()[0] as connection:
+            connection.settimeout(10)
+            connection.sendall(connection.recv(1))
+            assert client.wait() == 0
+    assert client.stdout.split() == ["ok"] * 3
+    assert "segments_received_through_linux" in client.stderr
+
+
+@pytest.mark.commands("setpriv", "prlimit")
+@pytest.mark.kernel_tcp(connections=0)
+def test_the_fewest_capabilities_will_do(build, testbed, second_link, file, family, xdp_mode):
+    dut, peer = testbed.dut, testbed.peer
+    user = as_user(unused_uid(), (*FEWEST, "net_bind_service"))
+    start_listening(dut, user + httpd_command(build, testbed))
+    with download(peer, dut.address(family), file):
+        move_peers_route(testbed, family)
+        ip(dut, f"route add {peer.address(family)} via {address(family, 5, 2)}")

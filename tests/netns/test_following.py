@@ -22,7 +22,6 @@ from test_idle import cpu_seconds
 from transfers import REQUEST, assert_serves, assert_small_arrives
 
 LONGEST_SEGMENT = 3826  # with its IP header
-ADDRESS_GRACE_SECONDS = 10
 
 native = pytest.mark.parametrize("xdp_mode", ["native"])
 
@@ -115,6 +114,7 @@ def start_connecting(host, family, target):
 
 
 @native
+@pytest.mark.kernel_tcp(connections=0)
 def test_an_address_is_removed_and_put_back(testbed, start_httpd, site, family):
     dut, peer, second = testbed.dut, testbed.peer, address(family, 0, 50)
     entry = f"{on_link(family, 0, 50)} dev dut0"
@@ -124,34 +124,12 @@ def test_an_address_is_removed_and_put_back(testbed, start_httpd, site, family):
         assert_serves(made)
         ip(dut, f"address delete {entry}")
         with start_connecting(peer, family, second):
-            wait_until(lambda: httpd.counters()["drop_unreachable"], "no answer to the SYN")
-        # Linux has the address before the server knows, and must not see the request.
+            wait_until(lambda: httpd.counters()["xdp_passed_other_address"], "it to be unsteered")
+        # Linux has the address before the server knows, and must not reset the connection.
         with paused(httpd.process):
             ip(dut, f"address add {entry}")
             made.sendall(REQUEST)
         assert_small_arrives(made)
-
-
-@native
-@pytest.mark.slow
-def test_a_removed_address_is_left_to_linux_in_the_end(testbed, start_httpd, site):
-    dut, peer = testbed.dut, testbed.peer
-    for family in (4, 6):
-        ip(dut, f"address add {on_link(family, 0, 50)} dev dut0")
-        ip(peer, f"neighbour add {address(family, 0, 50)} lladdr {dut.interface.mac} dev peer0")
-    httpd = start_httpd(site)
-    for family in (4, 6):
-        ip(dut, f"address delete {on_link(family, 0, 50)} dev dut0")
-    # This one comes back within its grace, and stays.
-    ip(dut, *(f"address {verb} {on_link(6, 0, 1)} dev dut0" for verb in ("delete", "add")))
-    time.sleep(ADDRESS_GRACE_SECONDS)
-
-    for family in (4, 6):
-        passed = httpd.counters()["xdp_passed_other_address"]
-        with start_connecting(peer, family, address(family, 0, 50)):
-            wait_until(lambda p=passed: httpd.counters()["xdp_passed_other_address"] > p, "a pass")
-    with peer.connect(dut.address(6), httpd.port) as made:
-        assert_serves(made)
 
 
 @native
