@@ -14,7 +14,8 @@
 struct catcher {
     struct catcher_bpf *skeleton;
     int namespace;
-    /* These wait for the first outgoing connection, since Linux runs the link for UDP as well. */
+    unsigned port_count;
+    /* These exist only while there are such ports, since Linux runs the link for UDP as well. */
     int sink;
     int link;
 };
@@ -44,12 +45,20 @@ int catcher_open(int ring, int any_socket, struct catcher **catcher)
     return error;
 }
 
+static void close_sink(struct catcher *catcher)
+{
+    if (catcher->link >= 0)
+        close(catcher->link);
+    if (catcher->sink >= 0)
+        close(catcher->sink);
+    catcher->link = catcher->sink = -1;
+}
+
 void catcher_close(struct catcher *catcher)
 {
-    const int descriptors[] = {catcher->link, catcher->sink, catcher->namespace};
-    for (size_t i = 0; i < sizeof(descriptors) / sizeof(*descriptors); i++)
-        if (descriptors[i] >= 0)
-            close(descriptors[i]);
+    close_sink(catcher);
+    if (catcher->namespace >= 0)
+        close(catcher->namespace);
     quiet_begin();
     catcher_bpf__destroy(catcher->skeleton);
     quiet_end();
@@ -106,9 +115,18 @@ static int open_sink(struct catcher *catcher)
     return error;
 }
 
+static void set_watched(struct catcher *catcher, uint16_t port, bool watched)
+{
+    uint8_t *byte = &catcher->skeleton->bss->outgoing_ports[port / 8];
+    if ((*byte >> port % 8 & 1) == watched)
+        return;
+    *byte ^= 1 << port % 8;
+    catcher->port_count += watched ? 1 : -1;
+}
+
 int catcher_watch_port(struct catcher *catcher, uint16_t port)
 {
-    catcher->skeleton->bss->outgoing_ports[port / 8] |= 1 << port % 8;
+    set_watched(catcher, port, true);
     int error = catcher->sink < 0 ? open_sink(catcher) : 0;
     if (error || catcher->link >= 0)
         return error;
@@ -119,5 +137,7 @@ int catcher_watch_port(struct catcher *catcher, uint16_t port)
 
 void catcher_leave_port(struct catcher *catcher, uint16_t port)
 {
-    catcher->skeleton->bss->outgoing_ports[port / 8] &= ~(1 << port % 8);
+    set_watched(catcher, port, false);
+    if (catcher->port_count == 0)
+        close_sink(catcher);
 }
