@@ -39,3 +39,21 @@ pipeline_skeleton = custom_target(
   command: ['sh', '-c', write_skeleton, bpftool, '@INPUT@'],
   capture: true,
 )
+
+catcher_compiled = custom_target(
+  input: 'catcher.bpf.c',
+  output: 'catcher.debug.o',
+  depfile: 'catcher.debug.d',
+  command: [clang, bpf_flags, '-MD', '-MF', '@DEPFILE@', '-c', '@INPUT@', '-o', '@OUTPUT@'],
+)
+catcher_object = custom_target(
+  input: catcher_compiled,
+  output: 'catcher.bpf.o',
+  command: [bpftool, 'gen', 'object', '@OUTPUT@', '@INPUT@'],
+)
+catcher_skeleton = custom_target(
+  input: catcher_object,
+  output: 'catcher.skel.h',
+  command: ['sh', '-c', write_skeleton.replace('pillion_bpf', 'catcher_bpf'), bpftool, '@INPUT@'],
+  capture: true,
+)

@@ -4,20 +4,21 @@
 
 #include "tcp/counters.h"
 
-#define WORKER_COUNTERS(X)           \
-    X(frames_received)               \
-    X(multi_buffer_frames)           \
-    X(segments_handed_over)          \
-    X(sleeps)                        \
-    X(standby_takeovers)             \
-    X(kernel_connections)            \
-    X(kernel_connections_over_limit) \
-    X(frames_held_for_neighbour)     \
-    X(frames_sent_through_linux)     \
-    X(drop_ipsec_policy)             \
-    X(drop_over_route_mtu)           \
-    X(drop_other_host)               \
-    X(drop_hand_over_full)           \
+#define WORKER_COUNTERS(X)             \
+    X(frames_received)                 \
+    X(multi_buffer_frames)             \
+    X(segments_handed_over)            \
+    X(sleeps)                          \
+    X(standby_takeovers)               \
+    X(kernel_connections)              \
+    X(kernel_connections_over_limit)   \
+    X(frames_held_for_neighbour)       \
+    X(frames_sent_through_linux)       \
+    X(segments_received_through_linux) \
+    X(drop_ipsec_policy)               \
+    X(drop_over_route_mtu)             \
+    X(drop_other_host)                 \
+    X(drop_hand_over_full)             \
     X(drop_unreachable)
 
 /* Read from elsewhere when the counters are asked for. */

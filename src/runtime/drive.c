@@ -56,7 +56,6 @@ static void do_chores(struct pillion_worker *worker)
     worker->chores_due = worker->now + CHORES_INTERVAL_US;
     limits_report(worker);
     port_leases_sweep(worker);
-    stack_expire_addresses(stack, worker->now);
     sharing_review(stack, worker->now);
     while ((slab = arena_take_dirty_slab(worker->arena, SPARE_SLABS)))
         madvise(slab, SLAB_SIZE, MADV_DONTNEED);

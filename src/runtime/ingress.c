@@ -13,6 +13,18 @@ static void hand_over(struct pillion_worker *worker, struct pillion_worker *owne
     worker_kick(owner);
 }
 
+static inline void take_segment(struct pillion_worker *worker, const struct segment *segment)
+{
+    /* A flow found here is ours, so only the others pay for the owner's hash. */
+    if (likely(tcp_input_known(worker->tcp, segment)))
+        return;
+    unsigned owner = stack_flow_owner(worker->stack, &segment->flow);
+    if (likely(owner == worker->index))
+        tcp_input_unknown(worker->tcp, segment);
+    else
+        hand_over(worker, worker->stack->workers[owner], segment);
+}
+
 static void take_frame(struct pillion_worker *worker, const struct piece *pieces, unsigned count)
 {
     struct segment segment;
@@ -23,14 +35,16 @@ static void take_frame(struct pillion_worker *worker, const struct piece *pieces
         worker->counters.drop_other_host++;
         return;
     }
-    /* A flow found here is ours, so only the others pay for the owner's hash. */
-    if (likely(tcp_input_known(worker->tcp, &segment)))
+    take_segment(worker, &segment);
+}
+
+static void take_stray(struct pillion_worker *worker, const struct piece *frame)
+{
+    struct segment segment;
+    if (segment_parse(&segment, frame, 1, true) > PARSE_UNFINISHED_CHECKSUM)
         return;
-    unsigned owner = stack_flow_owner(worker->stack, &segment.flow);
-    if (likely(owner == worker->index))
-        tcp_input_unknown(worker->tcp, &segment);
-    else
-        hand_over(worker, worker->stack->workers[owner], &segment);
+    worker->counters.segments_received_through_linux++;
+    take_segment(worker, &segment);
 }
 
 static bool receive_from_queue(struct pillion_worker *worker, unsigned queue)
@@ -73,7 +87,10 @@ static bool receive_from_relay(struct pillion_worker *worker)
     for (; taken < IO_BATCH && (frame.data = relay_first(worker->relay, &frame.length)); taken++) {
         if (unlikely(worker->taps))
             tap_received(worker->taps, &frame, &(uint8_t){1}, 1);
-        take_frame(worker, &frame, 1);
+        if (frame_is_stray(&frame))
+            take_stray(worker, &frame);
+        else
+            take_frame(worker, &frame, 1);
         relay_pop(worker->relay);
     }
     worker->counters.frames_received += taken;

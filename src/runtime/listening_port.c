@@ -52,6 +52,8 @@ static int reserve(struct pillion *stack, struct listening_port *port)
     if (port->socket < 0)
         return port->socket;
     port->is_steered = can_be_steered(stack, port);
+    if (port->is_steered)
+        strays_watch_listener(stack, port->socket);
 
     int error = !stack->pipeline && stack->worker_count > 1 ? add_worker_sockets(stack, port) : 0;
     for (unsigned i = 0; i < (port->worker_sockets ? stack->worker_count : 1) && !error; i++)

@@ -38,6 +38,7 @@ static int reserve(struct pillion *stack, uint16_t port)
         port_let_go(&reserved.hold, &ports->budget);
         return error;
     }
+    strays_watch_port(stack, port);
     ports->wildcard = endpoint.address;
     ports->by_number[port] = reserved;
     return 0;
@@ -125,6 +126,7 @@ void local_ports_end_lease(struct pillion *stack, uint16_t port)
     if (--entry->leases > 0)
         return;
     remove_from_rotation(ports, entry);
+    strays_leave_port(stack, port);
     stack_unsteer(stack, &(struct endpoint){ports->wildcard, port});
     port_let_go(&entry->hold, &ports->budget);
 }
@@ -143,6 +145,7 @@ bool local_ports_admit_listener(struct pillion *stack, uint16_t port)
     if (entry->leases == 0)
         return false;
     remove_from_rotation(ports, entry);
+    strays_leave_port(stack, port);
     port_let_go(&entry->hold, &ports->budget);
     port_hold(&entry->hold, &ports->budget, &(struct endpoint){.port = port}, true);
     return true;

@@ -1,6 +1,5 @@
 runtime_sources = files(
   'account.c',
-  'addresses.c',
   'answer_figures.c',
   'answer_flows.c',
   'api.c',
@@ -37,6 +36,7 @@ runtime_sources = files(
   'stack.c',
   'stacked_device.c',
   'standby.c',
+  'strays.c',
   'takeover.c',
   'verbs.c',
   'wait.c',

@@ -183,6 +183,8 @@ static int go_live(struct pillion *stack)
     if (!error)
         sharing_start(stack);
     if (!error)
+        strays_start(stack);
+    if (!error)
         error = stack_start_threads(stack);
     if (error)
         stack_log(stack, PILLION_LOG_ERROR,
@@ -204,6 +206,7 @@ static void destroy(struct pillion *stack)
     verbs_close(stack);
     listening_ports_close(stack);
     sharing_stop(stack);
+    strays_stop(stack);
     if (stack->pipeline)
         pipeline_close(stack->pipeline);
     local_ports_close(&stack->local_ports);

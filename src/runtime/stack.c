@@ -30,7 +30,7 @@ static int apply_new_addresses(struct pillion *stack)
     sharing_expect_addresses(stack);
     for (unsigned i = 0; i < old->count; i++)
         if (!address_list_has(new, &old->addresses[i]))
-            stack_retire_address(stack, &old->addresses[i]);
+            pipeline_remove_address(stack->pipeline, &old->addresses[i]);
     for (unsigned i = 0; i < new->count && !error; i++)
         error = pipeline_add_address(stack->pipeline, &new->addresses[i]);
     if (new->truncated && !old->truncated)

@@ -4,13 +4,13 @@
 
 #include "host/device.h"
 #include "pillion.h"
-#include "runtime/addresses.h"
 #include "runtime/listening_port.h"
 #include "runtime/local_ports.h"
 #include "runtime/lock.h"
 #include "runtime/owners.h"
 #include "runtime/queues.h"
 #include "runtime/sharing.h"
+#include "runtime/strays.h"
 #include "xdp/pipeline.h"
 
 #include <sched.h>
@@ -52,7 +52,7 @@ struct pillion {
     struct address_list new_addresses;
     struct sharing sharing;
     struct local_ports local_ports;
-    struct retired_addresses retired;
+    struct strays strays;
 };
 
 __attribute__((format(printf, 3, 4))) void

@@ -1,5 +1,6 @@
 xdp_library = static_library(
   'pillion-xdp',
+  'catcher.c',
   'entry.c',
   'explain.c',
   'explain_sharing.c',
@@ -10,6 +11,7 @@ xdp_library = static_library(
   'quiet.c',
   'relay.c',
   'seat.c',
+  catcher_skeleton,
   pipeline_skeleton,
   include_directories: internal_headers,
   dependencies: [libbpf, threads],

@@ -100,7 +100,7 @@ static void ping(const int *handles, int count)
 static void a_hundred_thousand_need_no_descriptor_each(void **state)
 {
     static int handles[COUNT];
-    const int reach = LOCAL_PORTS - LEFT_TO_LINUX;
+    const int reach = LOCAL_PORTS - LEFT_TO_LINUX - 1; /* the sink for strays has one */
     assert_int_equal(setrlimit(RLIMIT_NOFILE, &(struct rlimit){1024, 1024}), 0);
     rig_set_up(state);
     int descriptors = entries_in("/proc/self/fd");
@@ -115,7 +115,7 @@ static void a_hundred_thousand_need_no_descriptor_each(void **state)
     }
     ping(handles, COUNT);
     assert_int_equal(counter("current_connections"), COUNT);
-    assert_int_equal(entries_in("/proc/self/fd"), descriptors);
+    assert_int_equal(entries_in("/proc/self/fd"), descriptors + 2); /* that sink and its link */
     /* One for most of the range, and one for all of it. */
     assert_int_equal(rig.warnings, 2);
     assert_non_null(strstr(rig.last_warning, "widen net.ipv4.ip_local_port_range"));

@@ -127,8 +127,8 @@ static void every_free_port_of_the_range_is_used_and_no_other(void **state)
     rig_set_up(state);
     peer_listen(rig.peer_v4, 8003);
 
-    /* Of the 30, six are excluded and the listener has one. */
-    for (int i = 0; i < 23; i++) {
+    /* Of the 30, six are excluded, and the listener and the sink for strays have one each. */
+    for (int i = 0; i < 22; i++) {
         struct address local;
         int handle = connect_to(rig.worker, rig.peer_v4, 8003);
         assert_int_equal(await(rig.worker, handle, PILLION_WRITABLE), PILLION_WRITABLE);

@@ -151,7 +151,7 @@ static void no_port_is_issued_twice_and_linux_keeps_some(void **state)
     for (int program = 0; program < PROGRAMS; program++)
         while (connects(program))
             count++;
-    assert_int_equal(count, 64);
+    assert_int_equal(count, 62); /* each Pillion program has a sink for strays */
     /* The two that are left to Linux, and those that it got, serve other destinations too. */
     assert_true(issued[40030] && issued[40062]);
     assert_true(tell(PLAIN, CONNECT, OTHER_PEER_V4, 80) > 0);
