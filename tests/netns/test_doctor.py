@@ -43,7 +43,7 @@ def test_a_sound_host_is_left_as_it_was(testbed, doctor):
     assert state() == before
     assert having(findings, "error", "warning", "unchecked") == []
     messages = "\n".join(finding["message"] for finding in findings)
-    for expected in ("loads the XDP program", "with multi-buffer", "veth has native XDP, no zero"):
+    for expected in ("loads the XDP program", "AF_XDP, with multi", "XDP, without zero-copy"):
         assert expected in messages
 
     text = doctor.run("--port", 80).stdout
@@ -112,6 +112,13 @@ def test_a_port_that_is_taken(testbed, doctor):
         holder.listen()
         assert doctor.about("port", "--port", 8080)[0]["severity"] == "error"
         assert doctor.about("port", "--port", 8081)[0]["severity"] == "ok"
+
+
+@pytest.mark.commands("unshare")
+def test_root_of_a_user_namespace(doctor):
+    errors = having(doctor.findings(through=["unshare", "--map-root-user"]), "error")
+    assert [finding["subject"] for finding in errors] == ["kernel", "kernel"]
+    assert all("user namespace" in finding["cure"] for finding in errors)
 
 
 def test_low_limits(doctor):

@@ -46,10 +46,10 @@ static void check_features(json_t *findings, const struct facts *facts)
             with_cure(finding, "use a NIC or a kernel whose driver has it");
     } else {
         bool zero_copy = facts->features & FEATURE_ZERO_COPY;
-        json_t *finding =
-            found(findings, zero_copy || facts->is_virtual ? FINE : NOTE, "driver",
-                  "%s has native XDP, %szero-copy and %smulti-buffer receive", driver,
-                  zero_copy ? "" : "no ", facts->features & FEATURE_MULTI_BUFFER ? "" : "no ");
+        json_t *finding = found(findings, zero_copy || facts->is_virtual ? FINE : NOTE, "driver",
+                                "%s has native XDP, %s zero-copy, %s multi-buffer receive", driver,
+                                zero_copy ? "with" : "without",
+                                facts->features & FEATURE_MULTI_BUFFER ? "with" : "without");
         if (!zero_copy && !facts->is_virtual)
             with_cure(finding, "to save a copy of each frame, use a NIC or a kernel whose driver "
                                "has zero-copy");

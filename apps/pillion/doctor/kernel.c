@@ -22,7 +22,9 @@ static void check_sockets(json_t *findings, struct facts *facts)
     if (probe < 0) {
         with_cure(
             found(findings, FATAL, "kernel", "cannot open an AF_XDP socket: %s", strerror(error)),
-            "use a kernel with CONFIG_XDP_SOCKETS, and let any sandbox allow AF_XDP");
+            error == EPERM
+                ? "run outside any user namespace, and let any sandbox allow AF_XDP"
+                : "use a kernel with CONFIG_XDP_SOCKETS, and let any sandbox allow AF_XDP");
         return;
     }
 

@@ -36,7 +36,7 @@ static bool check_capabilities(json_t *findings, unsigned port)
              is_capable(CAP_NET_RAW) ? "" : ", CAP_NET_RAW",
              !needs_bind || is_capable(CAP_NET_BIND_SERVICE) ? "" : ", CAP_NET_BIND_SERVICE");
     if (!missing[0]) {
-        found(findings, FINE, "privileges", "this process has all that a start needs");
+        found(findings, FINE, "privileges", "this process has the capabilities for a start");
         return true;
     }
     json_t *finding = found(findings, WARNING, "privileges",
