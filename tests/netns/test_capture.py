@@ -112,6 +112,8 @@ def test_tshark_reads_whole_exchanges(testbed, httpd, start, file):
 def test_a_multi_buffer_frame_is_whole_and_filtered_across_its_pieces(
     testbed, echo_port, start, file
 ):
+    # Otherwise the length of a burst depends on the round trip.
+    testbed.peer.run(["sh", "-c", "echo 8 >/proc/sys/net/ipv4/tcp_min_tso_segs"])
     payload = random.Random(1).randbytes(7000)
     marker = int.from_bytes(payload[5000:5004])
     capture = start(f"tcp[((tcp[12] & 0xf0) >> 2) + 5000:4] = {marker}")
