@@ -58,7 +58,9 @@ def answer(listener, count):
         with connection:
             connection.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
             connection.recv(4096)
-            connection.sendall(b"HTTP/1.0 200 OK\r\nContent-Length: %d\r\n\r\n" % len(BODY) + BODY[:9])
+            connection.sendall(
+                b"HTTP/1.0 200 OK\r\nContent-Length: %d\r\n\r\n" % len(BODY) + BODY[:9]
+            )
             # With -o, epwget itself loses bytes if its first read is longer than 1024.
             time.sleep(0.3)
             connection.sendall(BODY[9:])

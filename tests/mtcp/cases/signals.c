@@ -4,6 +4,7 @@
 
 #include <signal.h>
 #include <stdatomic.h>
+#include <stdio.h>
 
 static pthread_t main_thread;
 static atomic_int handled_on_main;
@@ -16,8 +17,18 @@ static void count_signal(int number)
     atomic_fetch_add(pthread_self() == main_thread ? &handled_on_main : &handled_elsewhere, 1);
 }
 
+static bool main_thread_sleeps(void)
+{
+    char text[256] = "";
+    FILE *file = fopen("/proc/self/stat", "r");
+    assert_non_null(fgets(text, sizeof(text), file));
+    fclose(file);
+    return strstr(text, ") S ");
+}
+
 static void signal_this_thread(int number)
 {
+    EVENTUALLY(main_thread_sleeps());
     raise(number);
 }
 
@@ -85,8 +96,7 @@ static void a_forced_exit_ends_a_read_of_a_pipe(void **state)
     int ends[2];
     assert_int_equal(mtcp_pipe(ctx, ends), 0);
     later(signal_this_thread, SIGINT);
-    assert_int_equal(mtcp_read(ctx, ends[0], &(char){0}, 1), -1);
-    assert_true(errno == EINTR || errno == EPERM);
+    assert_fails(mtcp_read(ctx, ends[0], &(char){0}, 1), EINTR);
     join_later();
 }
 
