@@ -173,13 +173,23 @@ def test_init_rss_spreads_over_the_addresses_that_the_host_has(testbed, start, p
     assert "uses 2 of 3 addresses, since 198.18.0.12 is not this host's" in client.stderr
 
 
+@pytest.mark.link(queues=2)
 @pytest.mark.kernel_tcp(connections=0)
-def test_a_process_of_several_runs_one_core_and_exits_on_sigint(testbed, serve, start):
-    server = serve("multiprocess = 1", cores=2, running=(0,))
-    for _ in range(10):
-        assert_echoes(testbed.peer, testbed.dut.address())
-    assert interrupt(server) == [10]
+def test_processes_take_a_queue_each_but_cannot_share_a_port(testbed, serve, start, peer_listener):
+    first = serve("multiprocess = 1", cores=2, running=(0,))
+    rival = start("multiprocess = 1", 2, "serve", PORT, 1)
+    assert rival.wait() == 1
+    assert "with multiprocess, each process needs a port of its own" in rival.stderr
 
-    greedy = start("multiprocess = 1\nio = kernel", 2, "serve", PORT + 1, 0, 1)
+    client = start("multiprocess = 1", 2, "call", PORT, 1, testbed.peer.address())
+    assert callers_of(peer_listener, client) == {testbed.dut.address()}
+    second = serve("multiprocess = 1", cores=2, running=(1,), port=PORT + 1)
+    for port in (PORT, PORT + 1) * 10:
+        assert_echoes(testbed.peer, testbed.dut.address(), port)
+    assert interrupt(first) + interrupt(second) == [10, 10]
+
+
+def test_a_process_of_several_runs_one_core(start):
+    greedy = start("multiprocess = 1\nio = kernel", 2, "serve", PORT, 0, 1)
     greedy.wait_for_line("alone: start another for core")
     assert greedy.wait() == 1
