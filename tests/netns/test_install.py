@@ -50,6 +50,21 @@ def test_the_example_builds_and_runs(testbed, xdp_mode, prefix, echo_built_with_
         assert_echoes(connection, site / "medium")
 
 
+@pytest.mark.parametrize("static", [False, True])
+def test_an_mtcp_program_builds_and_runs(testbed, prefix, pytestconfig, tmp_path, static):
+    environment = os.environ | {"PKG_CONFIG_PATH": str(prefix / "lib/pkgconfig")}
+    query = ["pkg-config", "--cflags", "--libs", *["--static"] * static, "mtcp"]
+    flags = shlex.split(output_of(*query, env=environment))
+    flags = ["-l:libmtcp.a" if static and flag == "-lmtcp" else flag for flag in flags]
+    output_of("cc", pytestconfig.rootpath / "tests/mtcp/echo.c", "-o", tmp_path / "echo", *flags)
+    (tmp_path / "mtcp.conf").write_text(f"port = {testbed.dut.interface.name}")
+    server = testbed.dut.start([tmp_path / "echo", tmp_path / "mtcp.conf", 1, "serve", 7, 0])
+    server.wait_for_line("listens")
+    with testbed.peer.connect(testbed.dut.address(), 7) as connection:
+        connection.sendall(b"hello")
+        assert connection.recv(16) == b"hello"
+
+
 def test_the_installed_server_runs_as_it_is(testbed, xdp_mode, prefix, site):
     httpd = Httpd(testbed.dut, site, testbed.scratch, xdp_mode=xdp_mode, build=prefix)
     assert_curl_fetches(testbed.peer, httpd.url("/small"), site / "small")
