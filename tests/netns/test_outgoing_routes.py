@@ -1,5 +1,6 @@
 """Where a connection goes, and from which address: by Linux's routes, or the program's."""
 
+import pwd
 import socket
 
 import pytest
@@ -91,3 +92,27 @@ def test_the_source_is_the_one_that_the_route_prefers(testbed, server, run, far,
     ip(testbed.dut, f"route add {far} via {testbed.peer.address(family)} src {second}")
     assert run(f"connect {far} {PORT}") == ["ok"]
     assert client_of(server) == second
+
+
+@pytest.mark.kernel_tcp(connections=0)
+def test_the_source_follows_the_addresses(build, testbed, server, family):
+    dut, target = testbed.dut, testbed.peer.address(family)
+    steps = f"connect {target} {PORT}", "ask", f"connect {target} {PORT}"
+    client = dut.start(router_command(build, dut, *steps))
+    with server.accept()[0] as first:
+        # The first address stays, but the route now prefers the second.
+        ip(dut, f"address add {on_link(family, 0, 50)} dev dut0 nodad noprefixroute")
+        ip(dut, f"route add {target} dev dut0 src {address(family, 0, 50)}")
+        first.sendall(b"!")
+        assert client_of(server) == address(family, 0, 50)
+    assert client.wait() == 0
+
+
+@pytest.mark.kernel_tcp(connections=0)
+def test_rules_see_the_port_and_a_change_of_user(testbed, server, run, family):
+    uid = pwd.getpwnam("nobody").pw_uid
+    rules = "rule add dport 7001 prohibit", f"rule add uidrange {uid}-{uid} prohibit"
+    ip(testbed.dut, *rules, family=family)
+    connect = f"connect {testbed.peer.address(family)}"
+    steps = f"{connect} {PORT}", f"{connect} 7001", "user nobody", f"{connect} {PORT}"
+    assert run(*steps) == ["ok", "EACCES", "ok", "EACCES"]
