@@ -133,6 +133,18 @@ def test_an_address_is_removed_and_put_back(testbed, start_httpd, site, family):
 
 
 @native
+@pytest.mark.kernel_tcp(connections=0)
+def test_nothing_is_sent_from_a_removed_address(testbed, start_httpd, site, family):
+    entry = f"{on_link(family, 0, 50)} dev dut0"
+    ip(testbed.dut, f"address add {entry}")
+    httpd = start_httpd(site)
+    with download(testbed.peer, address(family, 0, 50), site / "medium"):
+        ip(testbed.dut, f"address delete {entry}")
+        wait_until(lambda: httpd.counters()["drop_unreachable"], "a window probe to be dropped")
+        ip(testbed.dut, f"address add {entry}")
+
+
+@native
 def test_our_mac_changes(testbed, connection):
     ip(testbed.dut, "link set dut0 address 02:00:00:00:00:99")
     ip(testbed.peer, "neighbour flush all")

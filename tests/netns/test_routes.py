@@ -222,16 +222,16 @@ def test_ipv6_keeps_to_an_mtu_of_its_own(testbed, start_httpd, site):
 def test_nothing_is_missed_when_notices_are_lost(testbed, gateways, httpd, site):
     dut, family = gateways.dut, gateways.family
     entry = f"neighbour replace {gateways[12]} dev dut0 nud permanent lladdr"
-    noise = [f"route {verb} 198.19.0.1 dev lo" for verb in ("add", "delete")] * 1000
-    # The notice of the wrong address gets through, behind more than are read at a time.
-    wrong = [*noise[:260], f"{entry} 02:00:00:00:00:77"]
+    # More of these get through than are read at a time, so the last come after the loss is known.
+    wrong = [f"{entry} 02:00:00:00:00:{77 + n % 2}" for n in range(4000)]
     right = [f"{entry} 02:00:00:00:aa:12", f"route replace {gateways.far} via {gateways[12]}"]
     right += [f"address add {on_link(family, 0, 50)} dev dut0"]
-    (testbed.scratch / "batch").write_text("\n".join(wrong + noise + right))
+    (testbed.scratch / "batch").write_text("\n".join(wrong + right))
 
-    with gateways.download(site / "medium"):
+    with gateways.download(site / "medium") as go_on:
         assert httpd.counters()["netlink_overruns"] == 0
         with paused(httpd.process):
+            go_on(1 << 16)
             ip(dut, f"-batch {testbed.scratch / 'batch'}")
             gateways.remove(11)
     assert httpd.counters()["netlink_overruns"] == 1
