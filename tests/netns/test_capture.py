@@ -6,6 +6,7 @@ import random
 import re
 import select
 import signal
+import socket
 import stat
 import subprocess
 import time
@@ -13,6 +14,8 @@ from contextlib import ExitStack
 from pathlib import Path
 
 import pytest
+from scapy.layers.inet import IP, TCP
+from scapy.layers.l2 import Ether
 
 import pcapng
 from pillion_lab.programs import find_program
@@ -107,22 +110,21 @@ def test_tshark_reads_whole_exchanges(testbed, httpd, start, file):
         assert bytes.fromhex(response["tcp.payload"]).endswith(SMALL)
 
 
-@pytest.mark.parametrize("xdp_mode", ["generic"])
+@pytest.mark.link(mtu=9000)
 @pytest.mark.commands("tshark")
-def test_a_multi_buffer_frame_is_whole_and_filtered_across_its_pieces(
-    testbed, echo_port, start, file
-):
-    # Otherwise the length of a burst depends on the round trip.
-    testbed.peer.run(["sh", "-c", "echo 8 >/proc/sys/net/ipv4/tcp_min_tso_segs"])
-    payload = random.Random(1).randbytes(7000)
-    marker = int.from_bytes(payload[5000:5004])
-    capture = start(f"tcp[((tcp[12] & 0xf0) >> 2) + 5000:4] = {marker}")
-    with testbed.peer.connect(testbed.dut.address(), echo_port) as connection:
-        connection.sendall(payload)
-        assert connection.recv(1)
-    finish(capture, file)
-    [row] = tshark(testbed, file, "tcp.payload")
-    assert bytes.fromhex(row["tcp.payload"]) == payload
+def test_a_multi_buffer_frame_is_whole_and_filtered_across_its_pieces(testbed, httpd, start, file):
+    wanted, other = (random.Random(seed).randbytes(8000) for seed in (1, 2))
+    capture = start(f"tcp[20 + 7000:4] = {int.from_bytes(wanted[7000:7004])}")
+    head = Ether(src=testbed.peer.interface.mac, dst=testbed.dut.interface.mac)
+    head /= IP(src=testbed.peer.address(), dst=testbed.dut.address()) / TCP(dport=80, flags="R")
+    with testbed.peer.socket(socket.AF_PACKET, socket.SOCK_RAW) as wire:
+        for payload in (other, wanted):
+            wire.sendto(bytes(head / payload), (testbed.peer.interface.name, 0))
+    wait_until(lambda: httpd.counters()["multi_buffer_frames"] == 2, "both frames")
+    [frame] = finish(capture, file).frames
+    assert frame.data == bytes(head / wanted)
+    fields = {"tcp.len": "8000", "tcp.checksum.status": "1"}
+    assert tshark(testbed, file, *fields) == [fields]
 
 
 @native_only
