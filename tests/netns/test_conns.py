@@ -1,6 +1,7 @@
 """`pillion conns` lists what exists, once, as its peers see it."""
 
 import re
+import signal
 import socket
 import struct
 from collections import Counter
@@ -150,3 +151,22 @@ def test_looking_wakes_neither_a_worker_nor_its_standby(testbed, httpd, operator
         operator.run("metrics")
     # The server has a timer or two of its own.
     assert all(now - then < 10 for now, then in zip(wake_ups(), before, strict=True))
+
+
+@pytest.mark.commands("wrk")
+@pytest.mark.link(queues=2)
+def test_busy_workers_are_read_and_lose_no_request(testbed, start_httpd, site, operator):
+    httpd = start_httpd(site, "--cores", 2)
+    load = testbed.peer.start(["wrk", "-t1", "-c32", "-d60", "--timeout", 60, httpd.url("/small")])
+    wait_until(lambda: operator.totals()["bytes_received"] > 10_000, "the load")
+    wait_until(lambda: len(operator.connections("--state", "established")) == 32, "its clients")
+    received = []
+    for _ in range(5):
+        flows = operator.connections("--state", "established")
+        assert len({flow["remote_port"] for flow in flows}) == len(flows) == 32
+        received.append(operator.totals()["bytes_received"])
+    load.send_signal(signal.SIGINT)
+    assert load.wait() == 0
+    assert received == sorted(received)
+    assert received[0] < received[-1]
+    assert "errors" not in load.stdout
