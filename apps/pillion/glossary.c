@@ -83,6 +83,7 @@ const struct term worker_terms[] = {
     TERM(frames_held_for_neighbour, "Frames that waited for ARP or neighbour discovery"),
     TERM(route_queries, "Routes that the kernel was asked for"),
     TERM(frames_sent_through_linux, "Frames that Linux was given to send"),
+    TERM(segments_received_through_linux, "Segments that came in by another interface"),
     TERM(netlink_overruns, "Times that the kernel's notices overflowed, and all was read afresh"),
     TERM(sleeps, "Sleeps for want of work"),
     TERM(standby_takeovers, "Absences of the application that the standby covered"),
