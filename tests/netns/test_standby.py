@@ -31,6 +31,7 @@ def read_to_the_end(connection):
         return stream.read()
 
 
+@pytest.mark.unsanitized("they slow the standby, which has milliseconds")
 @pytest.mark.commands("chrt")
 def test_a_sleeping_application_causes_no_retransmission(build, testbed, peers_listener):
     dut, peer = testbed.dut, testbed.peer
