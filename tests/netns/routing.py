@@ -1,9 +1,12 @@
 """What the tests of routes and neighbours share."""
 
+import fcntl
 import json
 import os
 import signal
 import socket
+import struct
+import termios
 from contextlib import contextmanager
 from pathlib import Path
 
@@ -74,6 +77,7 @@ def download(host, target, file, source=None):
     """Runs the block after the file's first MiB. The rest must then arrive intact.
 
     It yields a function that takes another MiB, which is more than can be on its way already.
+    Without `wait` it takes only what has arrived.
     """
     family = socket.AF_INET6 if ":" in target else socket.AF_INET
     with host.socket(family) as connection, file.open("rb") as expected:
@@ -86,8 +90,9 @@ def download(host, target, file, source=None):
         connection.sendall(request.encode())
         skip_head(connection)
 
-        def go_on(size=1 << 20):
-            assert _receives_more(connection, expected, size)
+        def go_on(*, wait=True):
+            arrived = struct.unpack("i", fcntl.ioctl(connection, termios.FIONREAD, bytes(4)))[0]
+            assert _receives_more(connection, expected, 1 << 20 if wait else arrived)
 
         go_on()
         yield go_on

@@ -84,7 +84,7 @@ def test_a_download_survives_a_link_that_goes_down_and_up(testbed, httpd, site, 
     with download(testbed.peer, target, site / "medium") as go_on:
         # The window opens just before the link goes, so that frames are due while it is down.
         with paused(httpd.process):
-            go_on(1 << 16)
+            go_on(wait=False)
             ip(host, f"link set {host.interface.name} down")
         before = cpu_seconds(httpd.process.pid)
         time.sleep(2)

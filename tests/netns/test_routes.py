@@ -231,7 +231,7 @@ def test_nothing_is_missed_when_notices_are_lost(testbed, gateways, httpd, site)
     with gateways.download(site / "medium") as go_on:
         assert httpd.counters()["netlink_overruns"] == 0
         with paused(httpd.process):
-            go_on(1 << 16)
+            go_on(wait=False)
             ip(dut, f"-batch {testbed.scratch / 'batch'}")
             gateways.remove(11)
     assert httpd.counters()["netlink_overruns"] == 1
