@@ -1,16 +1,19 @@
 """Running programs as ordinary users, and reading what their threads may do."""
 
+import functools
 import random
 import secrets
+import subprocess
+import sys
 from pathlib import Path
 
 from pillion_lab.host import Interface
 from pillion_lab.namespace import NamespaceHost
-from pillion_lab.programs import find_program
+from pillion_lab.programs import build_directory, find_program
 from pillion_lab.workspace import Workspace
 from transfers import SMALL, assert_serves
 
-FEWEST = ("bpf", "net_admin", "net_raw")
+FEWEST = ("bpf", "net_admin", "net_raw")  # as_user adds CAP_PERFMON where the kernel needs it
 DEFAULT_MEMLOCK = 8 << 20
 CAPABILITY_SETS = ("CapEff", "CapPrm", "CapInh", "CapAmb")
 
@@ -20,8 +23,20 @@ def unused_uid():
     return (1 << 30) + secrets.randbelow(1 << 29)
 
 
+@functools.cache
+def verifier_needs_perfmon():
+    script = "import pathlib, sys, pillion_lab.bpf as b; b.BpfObject(pathlib.Path(sys.argv[1]))"
+    load = [sys.executable, "-c", script, build_directory() / "bpf/pipeline.bpf.o"]
+    without = ["setpriv", "--bounding-set=-perfmon,-sys_admin"]
+    result = subprocess.run([*without, *load], capture_output=True, text=True, check=False)
+    assert result.returncode == 0 or "BpfError" in result.stderr, result.stderr
+    return result.returncode != 0
+
+
 def as_user(uid, capabilities=FEWEST, memlock=DEFAULT_MEMLOCK):
     """The words to put before a command."""
+    if capabilities and verifier_needs_perfmon():
+        capabilities = [*capabilities, "perfmon"]
     granted = ",".join(["-all", *(f"+{name}" for name in capabilities)])
     return [
         *("prlimit", f"--memlock={memlock}"),
