@@ -51,9 +51,12 @@ struct stacking stacking_parse(const struct nlmsghdr *link)
     };
 
     /* A frame keeps its parent's queue number, if this device has such a queue. */
-    if (stacking.kind)
-        stacking.queues =
-            min_u32(number_in(link, IFLA_NUM_RX_QUEUES), number_in(link, IFLA_NUM_TX_QUEUES));
+    if (stacking.kind) {
+        stacking.receive_queues = number_in(link, IFLA_NUM_RX_QUEUES);
+        stacking.queues = min_u32(stacking.receive_queues, number_in(link, IFLA_NUM_TX_QUEUES));
+        if (!netlink_find(link, sizeof(struct ifinfomsg), IFLA_LINK_NETNSID))
+            stacking.parent = number_in(link, IFLA_LINK);
+    }
     if (stacking.kind && strcmp(stacking.kind, "vlan") == 0)
         stacking.keeps_vlan_tags = keeps_tags(netlink_find_nested(info, IFLA_INFO_DATA));
     if (stacking.master_kind)

@@ -11,7 +11,9 @@ struct stacking {
      * can steer them, and GRO down there may have merged them and left the checksum unfinished.
      */
     const char *kind;
-    unsigned queues;      /* with a kind: those that can both receive and send */
+    unsigned queues; /* with a kind: those that can both receive and send */
+    unsigned receive_queues;
+    unsigned parent;      /* its index, if it has one in this namespace */
     bool keeps_vlan_tags; /* a VLAN device with reorder_hdr off */
     /* Such as "bridge", if it is a port whose master takes all its frames; else NULL. */
     const char *master_kind;

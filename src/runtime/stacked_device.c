@@ -1,9 +1,41 @@
 /* SPDX-License-Identifier: MIT */
 #include "runtime/stacked_device.h"
 
+#include "host/ethtool.h"
 #include "host/stacking.h"
 
 #include <errno.h>
+
+/*
+ * A frame keeps the queue number that it had on the device below. If this one has several queues
+ * but not that one, generic XDP trips a WARN_ONCE in the kernel (netif_get_rxqueue).
+ */
+static int require_queues_of_those_below(const struct pillion *stack,
+                                         const struct stacking *stacking)
+{
+    const char *name = stack->device.name;
+    struct if_nameindex *all = stacking->receive_queues > 1 ? if_nameindex() : NULL;
+    int error = 0;
+
+    if (!all)
+        return 0;
+    for (const struct if_nameindex *each = all; each->if_index && !error; each++) {
+        const bool is_below = each->if_index == stacking->parent ||
+                              strcmp(stacking_read(each->if_name).master, name) == 0;
+        const unsigned queues = is_below ? device_receive_queues(each->if_name) : 0;
+        if (queues <= stacking->receive_queues)
+            continue;
+        error = -EOPNOTSUPP;
+        stack_log(stack, PILLION_LOG_ERROR,
+                  "%s has %u receive queues and %s below it has %u, so XDP would make the kernel "
+                  "warn, or panic under panic_on_warn: create it with `numrxqueues %u numtxqueues "
+                  "%u`, or with one queue, or give %s fewer with `ethtool -L`",
+                  name, stacking->receive_queues, each->if_name, queues, queues, queues,
+                  each->if_name);
+    }
+    if_freenameindex(all);
+    return error;
+}
 
 int stacked_device_adapt(const struct pillion *stack, struct pillion_options *options)
 {
@@ -33,5 +65,5 @@ int stacked_device_adapt(const struct pillion *stack, struct pillion_options *op
         return -EOPNOTSUPP;
     }
     options->xdp_mode = PILLION_XDP_GENERIC;
-    return 0;
+    return require_queues_of_those_below(stack, &stacking);
 }

@@ -142,6 +142,24 @@ def test_two_programs_in_one_namespace_outlive_each_other(testbed, serve, family
     assert survivor.counters()["frames_sent_through_linux"] == 0
 
 
+@pytest.mark.kernel_tcp(connections=0)
+def test_a_connection_survives_a_move_to_the_sibling_device(testbed, serve):
+    testbed.dut.run(["ip", "address", "flush", "dev", "dut0"])
+    first, second = (add_macvlan(testbed, number, own_namespace=False) for number in (11, 12))
+    testbed.dut.run(
+        ["sh", "-c", "for f in /proc/sys/net/ipv4/conf/*/rp_filter; do echo 0 >$f; done"]
+    )
+    serve(first, port=81)
+    httpd = serve(second, port=82)
+    neighbour = ["ip", "neighbour", "replace", second.address(), "dev", "peer0", "lladdr"]
+    testbed.peer.run([*neighbour, second.interface.mac])
+    with testbed.peer.connect(second.address(), 82) as connection:
+        assert_serves(connection)
+        testbed.peer.run([*neighbour, first.interface.mac])
+        assert_serves(connection)
+    assert httpd.counters()["segments_received_through_linux"] > 0
+
+
 def test_siblings_talk_to_each_other(build, testbed, serve, site):
     server, client = (add_macvlan(testbed, number) for number in (11, 12))
     kernel = KernelTcpWatch(server)
@@ -206,3 +224,24 @@ def test_a_bridges_port_is_refused(build, testbed, bridge):
     assert result.returncode == 1
     assert re.search("dut0 is a port of the bridge br0.*use br0", result.stderr)
     assert testbed.dut.xdp_program() is None
+
+
+@pytest.mark.parametrize("kind", ["macvlan", "bridge"])
+def test_several_queues_but_fewer_than_the_device_below_are_refused(build, testbed, kind):
+    """Generic XDP would make the kernel warn. The lower device has no carrier, so no frame can."""
+    dut, command = testbed.dut, httpd_command(build, testbed, device="upper")
+    three = "numrxqueues 3 numtxqueues 3"
+    ip_batch(dut, f"link add lower up {three} type veth peer name unplugged {three}")
+    for queues in (1, 2, 3):
+        creation = f"link add upper up numrxqueues {queues}"
+        if kind == "macvlan":
+            ip_batch(dut, f"{creation} link lower type macvlan")
+        else:
+            ip_batch(dut, f"{creation} type bridge", "link set lower master upper")
+        if queues == 2:
+            result = dut.run(command, check=False, timeout=10)
+            assert result.returncode == 1
+            assert re.search("upper has 2 .* lower below it has 3.*numrxqueues 3", result.stderr)
+        else:
+            assert start_listening(dut, command).stop() == 0
+        ip_batch(dut, "link delete upper")
