@@ -15,7 +15,7 @@ struct sharing {
     uid_t starter;
     struct ntuple *ntuple; /* NULL unless it has queues of its own, and the driver has rules */
     bool warned_of_rules;
-    _Atomic uint64_t review_due; /* 0 while Linux has no connection on a listener's port */
+    _Atomic uint64_t review_due; /* 0 while no listener's port is changing hands */
     uint64_t review_interval;
 };
 
@@ -31,8 +31,8 @@ void sharing_stop(struct pillion *stack);
 void sharing_direct_port(struct pillion *stack, uint16_t port);
 
 /* takeover.c. These need the stack's lock. */
-/* Just before a listener's port is steered. */
-void sharing_take_port(struct pillion *stack, int listener);
+/* Steers a listener's port: now, or once another program has drained it. */
+int sharing_take_port(struct pillion *stack, int listener);
 /* After a worker has stopped listening, or the listener has ended. */
 void sharing_update_port(struct pillion *stack, int listener);
 /* Just before `new_addresses` take the place of `addresses`. */
@@ -41,5 +41,5 @@ void sharing_expect_addresses(struct pillion *stack);
 /* These two take it themselves. */
 void sharing_note_accepted(struct pillion *stack, int listener,
                            const struct kernel_connection *accepted);
-/* Ends the lookups on ports where Linux has no more connections, if it is time to look. */
+/* If it is time to look: steers drained ports, and ends lookups that can find nothing more. */
 void sharing_review(struct pillion *stack, uint64_t now);

@@ -3,6 +3,8 @@
 #include "host/linux_flows.h"
 #include "runtime/kernel_connection.h"
 
+#include <errno.h>
+
 enum {
     /* Each review has the kernel walk all its connections, so they become rarer. */
     FIRST_REVIEW_US = 1000000,
@@ -86,7 +88,7 @@ void sharing_update_port(struct pillion *stack, int listener)
     struct listening_port *port = &stack->listeners[listener];
     if (!port->is_steered || (port->users > 0 && port->listening > 0))
         return;
-    port->is_taken_over = false;
+    port->is_taken_over = port->has_predecessor = false;
     tell_pipeline(stack, port->endpoint.port);
     if (port->users == 0)
         sharing_direct_port(stack, port->endpoint.port);
@@ -94,17 +96,36 @@ void sharing_update_port(struct pillion *stack, int listener)
         pipeline_announce_leaving(stack->pipeline, true);
 }
 
-void sharing_take_port(struct pillion *stack, int listener)
+static int steer(struct pillion *stack, struct listening_port *port)
+{
+    const int error = pipeline_steer(stack->pipeline, &port->endpoint.address, port->endpoint.port);
+    if (!error) {
+        port->has_predecessor = false;
+        sharing_direct_port(stack, port->endpoint.port);
+    }
+    return error;
+}
+
+int sharing_take_port(struct pillion *stack, int listener)
 {
     struct listening_port *port = &stack->listeners[listener];
     if (!port->is_steered || port->is_taken_over)
-        return;
-    port->is_taken_over = true;
+        return 0;
     if (linux_has_connections(stack, port))
         start_lookups(stack, port);
     tell_pipeline(stack, port->endpoint.port);
-    sharing_direct_port(stack, port->endpoint.port);
+
+    const int error = steer(stack, port);
+    if (error == -EAGAIN) {
+        /* XDP gives a draining port's new clients to Linux, and so to our socket there. */
+        port->has_predecessor = true;
+        start_lookups(stack, port);
+    } else if (error) {
+        return error;
+    }
+    port->is_taken_over = true;
     pipeline_announce_leaving(stack->pipeline, false);
+    return 0;
 }
 
 /* Until now Linux served the new addresses, and it may be accepting a client this instant. */
@@ -144,15 +165,21 @@ static void review(struct pillion *stack, uint64_t now)
     struct sharing *sharing = &stack->sharing;
     bool any_left = false;
 
+    sharing->review_interval = min_u64(2 * sharing->review_interval, LONGEST_REVIEW_US);
     for (int i = 0; i < MAX_LISTENERS; i++) {
         struct listening_port *port = &stack->listeners[i];
         if (port->users == 0 || !port->in_linux)
             continue;
-        port->in_linux = linux_has_connections(stack, port);
+        if (port->has_predecessor) {
+            /* The lookups go on either way, since Linux may be accepting a client this instant. */
+            steer(stack, port);
+            sharing->review_interval = FIRST_REVIEW_US;
+        } else {
+            port->in_linux = linux_has_connections(stack, port);
+        }
         any_left |= port->in_linux;
         tell_pipeline(stack, port->endpoint.port);
     }
-    sharing->review_interval = min_u64(2 * sharing->review_interval, LONGEST_REVIEW_US);
     sharing->review_due = any_left ? now + sharing->review_interval : 0;
 }
 

@@ -86,8 +86,8 @@ int pipeline_remove_address(struct pipeline *pipeline, const struct ip_address *
 
 /*
  * The address is one of the interface's, 0.0.0.0 for its IPv4 ones, or :: for all of them. At most
- * 65535 pairs can name a single address, then -ENOSPC. -EADDRINUSE if another program still
- * steers it. Callers serialise these changes.
+ * 65535 pairs can name a single address, then -ENOSPC. -EADDRINUSE if another program steers it,
+ * or -EAGAIN if that one only drains it. Callers serialise these changes.
  */
 int pipeline_steer(struct pipeline *pipeline, const struct ip_address *address, uint16_t port);
 int pipeline_unsteer(struct pipeline *pipeline, const struct ip_address *address, uint16_t port);

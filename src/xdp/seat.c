@@ -247,10 +247,8 @@ static bool has_bound_address(const struct seat *seat, int number, const struct 
 }
 
 static bool overlaps(const struct seat *seat, int number, const struct ip_address *address,
-                     uint16_t port)
+                     uint16_t port, uint8_t flags)
 {
-    const uint8_t flags = seat->tables[number].ports[port];
-
     return flags & PORT_ANY_IP ||
            (flags & PORT_ANY_IPV4 && (ip_is_v4(address) || ip_is_any(address))) ||
            (flags & PORT_BOUND && has_bound_address(seat, number, address, port));
@@ -260,7 +258,9 @@ static bool overlaps(const struct seat *seat, int number, const struct ip_addres
 int seat_check_port(struct seat *seat, const struct ip_address *address, uint16_t port)
 {
     for (int number = 0; number < LAYOUT_SEATS; number++) {
-        if (number == seat->number || !overlaps(seat, number, address, port))
+        /* Read once: the draining may end at any moment. */
+        const uint8_t flags = seat->tables[number].ports[port];
+        if (number == seat->number || !overlaps(seat, number, address, port, flags))
             continue;
         const int error = lock(seat);
         if (error)
@@ -268,7 +268,7 @@ int seat_check_port(struct seat *seat, const struct ip_address *address, uint16_
         const bool taken = is_taken(seat, number);
         unlock(seat);
         if (taken)
-            return -EADDRINUSE;
+            return flags & PORT_DRAINING ? -EAGAIN : -EADDRINUSE;
     }
     return 0;
 }

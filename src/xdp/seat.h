@@ -26,7 +26,10 @@ int seat_take(struct seat *seat, const struct pipeline_config *config, int relay
 /* Also closes the parts. The last one to leave detaches the program. */
 void seat_leave(struct seat *seat);
 
-/* -EADDRINUSE if another running program steers any of what this address and port cover. */
+/*
+ * -EADDRINUSE if another running program steers any of what this address and port cover, or
+ * -EAGAIN if it only drains that port.
+ */
 int seat_check_port(struct seat *seat, const struct ip_address *address, uint16_t port);
 
 struct endpoint seat_endpoint(int number, const struct ip_address *address, uint16_t port);

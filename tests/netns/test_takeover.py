@@ -8,6 +8,7 @@ from contextlib import ExitStack
 
 import pytest
 
+from deployed import assert_serves_anew
 from pillion_lab.waiting import wait_until
 from transfers import assert_receives_to_the_end, assert_serves, skip_head
 
@@ -15,7 +16,7 @@ native_only = pytest.mark.parametrize("xdp_mode", ["native"])
 pytestmark = pytest.mark.commands("bpftool", "ss")
 
 PORT = 80
-PORTS_OFFSET, IN_LINUX = 8, 8  # from bpf/layout.h
+PORTS_OFFSET, ANY_IP, IN_LINUX = 8, 2, 8  # from bpf/layout.h
 
 
 def linux_listener(host):
@@ -47,16 +48,27 @@ def assert_carries(client, served):
         assert receiver.recv(4) == b"ping"
 
 
-def looks_up(host):
-    """Whether the attached program is told to look the port's frames up among Linux's sockets."""
+def port_flags(host, seat=0):
+    """What the attached program is told about the port."""
 
     def bpftool(*words):
         return host.run(["bpftool", *words]).stdout
 
     maps = json.loads(bpftool("--json", "prog", "show", "id", host.xdp_program().id))["map_ids"]
     [steering] = [m for m in maps if " name steering " in bpftool("map", "show", "id", m)]
-    table = json.loads(bpftool("--json", "map", "lookup", "id", steering, "key", 0, 0, 0, 0))
-    return bool(int(table["value"][PORTS_OFFSET + PORT], 16) & IN_LINUX)
+    table = json.loads(bpftool("--json", "map", "lookup", "id", steering, "key", seat, 0, 0, 0))
+    return int(table["value"][PORTS_OFFSET + PORT], 16)
+
+
+def looks_up(host):
+    return bool(port_flags(host) & IN_LINUX)
+
+
+def start_draining(testbed, httpd, download):
+    download.sendall(b"GET /medium HTTP/1.1\r\nHost: dut\r\n\r\n")
+    skip_head(download)
+    httpd.process.send_signal(signal.SIGTERM)
+    wait_until(lambda: not testbed.dut.run(["ss", "-Hltn"]).stdout, "the listener to close")
 
 
 @pytest.mark.slow
@@ -173,10 +185,7 @@ def test_a_kernel_server_takes_the_port_while_pillion_drains(
 ):
     dut, peer = testbed.dut, testbed.peer
     with peer.connect(dut.address(), PORT) as download:
-        download.sendall(b"GET /medium HTTP/1.1\r\nHost: dut\r\n\r\n")
-        skip_head(download)
-        httpd.process.send_signal(signal.SIGTERM)
-        wait_until(lambda: not dut.run(["ss", "-Hltn"]).stdout, "the listener to close")
+        start_draining(testbed, httpd, download)
         with linux_listener(dut) as listener:
             ends = connect_to_linux(listener, peer, dut.address())
         assert_carries(*ends)
@@ -184,3 +193,38 @@ def test_a_kernel_server_takes_the_port_while_pillion_drains(
     assert httpd.process.wait() == 0
     assert httpd.counters()["xdp_passed_linux_connection"] > 0
     assert_carries(*ends)
+
+
+@pytest.mark.slow
+@native_only
+@pytest.mark.link(queues=2)
+@pytest.mark.kernel_tcp(connections=1)
+@pytest.mark.parametrize(("ending", "family"), [("finishes", 4), ("is killed", 6)])
+def test_a_successor_serves_the_port_while_its_predecessor_drains(
+    testbed, start_httpd, site, ending, family
+):
+    dut, peer = testbed.dut, testbed.peer
+    old = start_httpd(site, "--queues", 0, "--stop-timeout", 60)
+    with peer.connect(dut.address(family), PORT) as download:
+        start_draining(testbed, old, download)
+        start_httpd(site, "--queues", 1)
+        with peer.connect(dut.address(family), PORT) as early:
+
+            def is_steered():
+                assert_serves(early)
+                return port_flags(dut, seat=1) & ANY_IP
+
+            # An active program first tries the port again after one or two seconds.
+            for _ in range(25):
+                assert_serves(early)
+                time.sleep(0.1)
+            assert not is_steered()
+            if ending == "finishes":
+                assert_receives_to_the_end(download, site / "medium")
+                download.close()
+                assert old.process.wait() == 0
+            else:
+                old.process.kill()
+            wait_until(is_steered, "the successor to steer the port", timeout=30)
+            assert_serves_anew(peer, dut.address(family))
+            assert_serves(early)
