@@ -130,12 +130,9 @@ void listening_port_join(struct pillion *stack, int number, bool is_user)
 int listening_port_open(struct pillion *stack, int number, unsigned worker, unsigned backlog)
 {
     const struct listening_port *port = &stack->listeners[number];
-    int error = 0;
 
     lock_take(&stack->lock);
-    sharing_take_port(stack, number);
-    if (port->is_steered)
-        error = pipeline_steer(stack->pipeline, &port->endpoint.address, port->endpoint.port);
+    int error = sharing_take_port(stack, number);
     if (!error && port->listening > 0 &&
         listen(listening_port_socket(port, worker), (int)min_u32(backlog, INT32_MAX)) < 0)
         error = -errno;

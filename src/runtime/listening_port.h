@@ -14,7 +14,8 @@ struct listening_port {
     int socket;
     int *worker_sockets; /* where Linux spreads the clients: one each, `socket` first; or NULL */
     bool is_steered;
-    bool is_taken_over; /* these two are takeover.c's */
+    bool is_taken_over; /* these three are takeover.c's */
+    bool has_predecessor;
     bool in_linux;
     unsigned listening; /* workers that have not closed it */
     unsigned users;     /* claims, and workers that listen or have its connections; 0 if free */
