@@ -43,12 +43,19 @@ static bool can_be_steered(const struct pillion *stack, const struct listening_p
             (port->scope == stack->device.index && address_list_has(&stack->addresses, address)));
 }
 
+static void leave_to_outgoing(struct pillion *stack, uint16_t port)
+{
+    for (int i = 0; i < MAX_LISTENERS; i++)
+        if (stack->listeners[i].users > 0 && stack->listeners[i].endpoint.port == port)
+            return;
+    local_ports_after_listeners(stack, port);
+}
+
 static int reserve(struct pillion *stack, struct listening_port *port)
 {
-    port->socket = port_reserve(&port->endpoint, port->scope, true);
     /* RFC 9293 §3.9.1.1 (MUST-42): our own outgoing connections are no obstacle. */
-    if (port->socket == -EADDRINUSE && local_ports_admit_listener(stack, port->endpoint.port))
-        port->socket = port_reserve(&port->endpoint, port->scope, true);
+    local_ports_admit_listener(stack, port->endpoint.port);
+    port->socket = port_reserve(&port->endpoint, port->scope, true);
     if (port->socket < 0)
         return port->socket;
     port->is_steered = can_be_steered(stack, port);
@@ -79,9 +86,10 @@ static int claim(struct pillion *stack, const struct endpoint *endpoint, int sco
     struct listening_port port = {*endpoint, endpoint->address, scope, .users = 1};
     int error = unused < 0 ? unused : reserve(stack, &port);
     if (error)
-        return error;
-    stack->listeners[unused] = port;
-    return unused;
+        leave_to_outgoing(stack, endpoint->port);
+    else
+        stack->listeners[unused] = port;
+    return error ? error : unused;
 }
 
 int listening_port_claim(struct pillion *stack, const struct endpoint *endpoint, int scope)
@@ -113,6 +121,7 @@ void listening_port_release(struct pillion *stack, int number)
             stack_unsteer(stack, &port->endpoint);
         sharing_update_port(stack, number);
         close_sockets(stack, port);
+        leave_to_outgoing(stack, port->endpoint.port);
     }
     lock_release(&stack->lock);
 }

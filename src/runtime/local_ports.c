@@ -137,16 +137,35 @@ bool local_ports_steer(const struct local_ports *ports, const struct endpoint *e
            ip_equal(&ports->wildcard, &endpoint->address);
 }
 
-/* A held socket has no descriptor to change it by, so one with SO_REUSEADDR takes its place. */
-bool local_ports_admit_listener(struct pillion *stack, uint16_t port)
+/* A held socket has no descriptor to change SO_REUSEADDR by, so another takes its place. */
+static int hold_anew(struct local_ports *ports, uint16_t port, bool shared)
+{
+    struct local_port *entry = &ports->by_number[port];
+    entry->is_shared = shared;
+    port_let_go(&entry->hold, &ports->budget);
+    return port_hold(&entry->hold, &ports->budget, &(struct endpoint){.port = port}, shared);
+}
+
+void local_ports_admit_listener(struct pillion *stack, uint16_t port)
 {
     struct local_ports *ports = &stack->local_ports;
     struct local_port *entry = &ports->by_number[port];
     if (entry->leases == 0)
-        return false;
+        return;
     remove_from_rotation(ports, entry);
     strays_leave_port(stack, port);
-    port_let_go(&entry->hold, &ports->budget);
-    port_hold(&entry->hold, &ports->budget, &(struct endpoint){.port = port}, true);
-    return true;
+    /* Beside a socket that listens, a new hold would fail. */
+    if (!entry->is_shared)
+        hold_anew(ports, port, true);
+}
+
+void local_ports_after_listeners(struct pillion *stack, uint16_t port)
+{
+    struct local_ports *ports = &stack->local_ports;
+    if (ports->by_number[port].leases == 0 || !ports->by_number[port].is_shared)
+        return;
+    /* Clients that Linux accepted may linger on it. */
+    if (hold_anew(ports, port, false) < 0)
+        hold_anew(ports, port, true);
+    strays_watch_port(stack, port);
 }

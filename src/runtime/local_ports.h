@@ -21,6 +21,7 @@ struct local_port {
     uint16_t leases; /* 0 unless it is reserved */
     uint16_t place;  /* in the rotation */
     bool rotates;    /* not if the program named it, or listens on it */
+    bool is_shared;  /* held so that a listener can bind it too */
 };
 
 /* Guarded by the stack's lock. Workers read the rotation without it, and then check their lease. */
@@ -48,7 +49,9 @@ uint16_t local_ports_lease_new(struct pillion *stack, bool thorough,
 void local_ports_end_lease(struct pillion *stack, uint16_t port);
 bool local_ports_steer(const struct local_ports *ports, const struct endpoint *endpoint);
 /* If that port is one of these, lets a listener bind it too. */
-bool local_ports_admit_listener(struct pillion *stack, uint16_t port);
+void local_ports_admit_listener(struct pillion *stack, uint16_t port);
+/* Shuts other programs' listeners out of it again. */
+void local_ports_after_listeners(struct pillion *stack, uint16_t port);
 
 /* A worker's part. */
 struct port_leases {

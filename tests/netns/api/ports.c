@@ -72,6 +72,27 @@ static void a_listener_may_share_a_port_with_a_handshake(void **state)
     assert_int_equal(await(rig.worker, handle, PILLION_WRITABLE), PILLION_WRITABLE);
 }
 
+static void a_port_is_ours_alone_again_when_its_listener_has_gone(void **state)
+{
+    (void)state;
+    peer_listen(rig.peer_v4, 8000);
+    int rival = socket(AF_INET, SOCK_STREAM, 0);
+    setsockopt(rival, SOL_SOCKET, SO_REUSEADDR, &(int){1}, sizeof(int));
+    for (int listeners = 0; listeners < 3; listeners++) {
+        uint16_t port = local_port_of(rig.worker, connect_to(rig.worker, rig.peer_v4, 8000));
+        struct address address = address_of(rig.own_v4, port);
+        int first = listeners > 0 ? listen_on("127.0.0.1", port) : -1;
+        int second = listeners > 1 ? listen_on("127.0.0.2", port) : -1;
+        assert_int_equal(listen_on("198.19.0.9", port), -EADDRNOTAVAIL);
+        assert_true(listeners == 0 || listen_on("::", port) == -EADDRINUSE);
+        pillion_close(rig.worker, first);
+        pillion_close(rig.worker, second);
+        assert_false(port_is_free(port));
+        assert_int_equal(bind(rival, &address.any, address.length), -1);
+    }
+    close(rival);
+}
+
 static void a_port_goes_back_to_linux_once_nothing_needs_it(void **state)
 {
     (void)state;
@@ -180,7 +201,7 @@ static void descriptors_hold_the_ports_that_mappings_cannot(void **state)
     int descriptors = entries_in("/proc/self/fd");
     rig.stack->local_ports.budget = (struct port_budget){.mappings = 2, .descriptors = 3};
     assert_int_equal(connect_until_no_port_is_left(rig.worker), 5);
-    assert_int_equal(entries_in("/proc/self/fd"), descriptors + 3);
+    assert_int_equal(entries_in("/proc/self/fd"), descriptors + 3 + 2); /* the sink for strays */
     assert_non_null(strstr(rig.last_warning, "raise vm.max_map_count"));
 }
 
@@ -194,7 +215,7 @@ static void workers_together_reach_the_whole_range(void **state)
     rig_open(&options);
     for (unsigned i = 0; i < 3; i++)
         count += connect_until_no_port_is_left(pillion_worker(rig.stack, i));
-    assert_int_equal(count, 6400 - 6400 / 32);
+    assert_int_equal(count, 6400 - 6400 / 32 - 1); /* that sink has one */
 }
 
 int run_port_tests(void)
@@ -204,6 +225,7 @@ int run_port_tests(void)
         cmocka_unit_test_teardown(a_named_port_serves_only_the_worker_that_gets_its_replies,
                                   rig_tear_down),
         RIG_TEST(a_listener_may_share_a_port_with_a_handshake),
+        RIG_TEST(a_port_is_ours_alone_again_when_its_listener_has_gone),
         RIG_TEST(a_port_goes_back_to_linux_once_nothing_needs_it),
         cmocka_unit_test_teardown(replies_come_to_the_workers_queue_from_few_ports, rig_tear_down),
         RIG_TEST(descriptors_hold_the_ports_that_mappings_cannot),
