@@ -189,6 +189,9 @@ ssize_t kernel_connection_peek(struct kernel_connection *c, const void **data)
         discard(c, received, 0);
         return result;
     }
+    /* epoll no longer sees these bytes, so it may never report them. */
+    if (!c->worker->handles.table[c->handle].edge)
+        handles_enqueue(&c->worker->handles, (uint32_t)c->handle);
     *data = received->data + received->start;
     return staged_size(received);
 }

@@ -103,6 +103,26 @@ static void peeked_bytes_stay_until_consumed(void **state)
     expect_text(pair.handle, "cdef");
 }
 
+/* The peek empties Linux's socket before epoll has spoken, and then epoll has nothing to say. */
+static void bytes_that_a_peek_found_first_are_reported(void **state)
+{
+    (void)state;
+    static char block[1 << 16];
+    struct pair pair = open_pair();
+    struct pillion_event event;
+    const void *data;
+    set(pair.handle, PILLION_OPTION_SEND_BUFFER, 4096);
+    pillion_watch(rig.worker, pair.handle, PILLION_WRITABLE, 0);
+    while (pillion_wait(rig.worker, &event, 1, 50000) == 1)
+        pillion_send(rig.worker, pair.handle, block, sizeof(block));
+    pillion_watch(rig.worker, pair.handle, PILLION_READABLE, 0);
+    assert_int_equal(events_now(&event), 0);
+
+    socket_say(pair.socket, "x");
+    EVENTUALLY(pillion_peek(rig.worker, pair.handle, &data) == 1);
+    assert_int_equal(events_now(&event), 1);
+}
+
 static void unread_bytes_are_counted_however_they_are_read(void **state)
 {
     (void)state;
@@ -328,6 +348,7 @@ int run_stream_tests(bool through_kernel)
         RIG_TEST(old_events_do_not_reach_a_reused_number),
         RIG_TEST(the_end_of_a_closed_connection_does_not_reach_its_number),
         RIG_TEST(peeked_bytes_stay_until_consumed),
+        RIG_TEST(bytes_that_a_peek_found_first_are_reported),
         RIG_TEST(unread_bytes_are_counted_however_they_are_read),
         RIG_TEST(readability_ends_with_the_last_byte_and_no_sooner),
         RIG_TEST(only_committed_bytes_are_sent),
