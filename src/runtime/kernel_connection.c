@@ -7,6 +7,7 @@
 #include <errno.h>
 #include <netinet/in.h>
 #include <netinet/tcp.h>
+#include <sys/eventfd.h>
 
 enum {
     /* The longest stall of a closed connection that still has staged bytes, and so a descriptor. */
@@ -17,6 +18,7 @@ void kernel_connections_init(struct pillion_worker *worker, size_t max_connectio
 {
     worker->max_kernel_connections = max_connections ? (uint32_t)max_connections : UINT32_MAX;
     list_init(&worker->closed_kernel_connections);
+    list_init(&worker->finished_kernel_connections);
     pool_init(&worker->kernel_connection_pool, worker->arena, sizeof(struct kernel_connection),
               POOL_CONNECTIONS);
     pool_init(&worker->kernel_buffer_pool, worker->arena, KERNEL_BUFFER_SIZE, POOL_CONNECTIONS);
@@ -104,8 +106,23 @@ static void finish(struct kernel_connection *c, bool with_reset)
     }
     kernel_connection_drop_buffers(c);
     link_remove(&c->link);
-    pool_free(&worker->kernel_connection_pool, c);
     worker->kernel_connection_count--;
+    if (likely(!worker->sleeps_in_epoll)) {
+        pool_free(&worker->kernel_connection_pool, c);
+        return;
+    }
+    /* The sleeper may already have an event that points to it. */
+    c->socket = -1;
+    list_append(&worker->finished_kernel_connections, &c->link);
+    worker_kick(worker);
+}
+
+void kernel_connections_free_finished(struct pillion_worker *worker)
+{
+    struct link *link;
+    while ((link = list_pop(&worker->finished_kernel_connections)))
+        pool_free(&worker->kernel_connection_pool,
+                  container_of(link, struct kernel_connection, link));
 }
 
 /* Linux delivers what it has taken by itself, but pillion_stop waits for that too. */
@@ -148,7 +165,13 @@ void kernel_socket_notice(struct pillion_worker *worker, const struct epoll_even
         listener_notice(worker, (int)event->data.u64, event->events);
         return;
     }
+    if (event->data.u64 == KERNEL_EVENT_KICK) {
+        eventfd_read(worker->kick, &(eventfd_t){0});
+        return;
+    }
     struct kernel_connection *c = event->data.ptr;
+    if (c->socket < 0)
+        return;
     kernel_connection_learn(c, event->events);
     if (c->handle >= 0)
         handles_enqueue(&worker->handles, (uint32_t)c->handle);

@@ -11,6 +11,7 @@
 
 /* The other keys in a worker's epoll set are listeners' handles, and pointers to connections. */
 #define KERNEL_EVENT_NOTICES UINT32_MAX
+#define KERNEL_EVENT_KICK MAX_LISTENERS /* only with PILLION_IO_KERNEL */
 
 /* Bytes between the application and the socket. There is a buffer only while it is needed. */
 struct staged_bytes {
@@ -23,8 +24,8 @@ struct kernel_connection {
     struct pillion_worker *worker;
     struct link link; /* once it is closed and has more to deliver */
     int handle;       /* -1 once it is closed */
-    int socket;
-    int error; /* Linux reports it once; we keep reporting it */
+    int socket;       /* -1 once it is finished */
+    int error;        /* Linux reports it once; we keep reporting it */
     /* Of EPOLLIN and EPOLLOUT: those that held when Linux last said, and may have ended since. */
     uint32_t ready;
     uint32_t in_doubt;
@@ -45,7 +46,9 @@ void kernel_connections_init(struct pillion_worker *worker, size_t max_connectio
 /* For pillion_stop: whether closed ones wait for their peers, and the end of that. */
 bool kernel_connections_are_delivering(const struct pillion_worker *worker);
 void kernel_connections_give_up(struct pillion_worker *worker);
-/* Takes an event of a listener or a connection from the worker's epoll set. */
+/* Those that other threads finished while the worker slept in epoll. */
+void kernel_connections_free_finished(struct pillion_worker *worker);
+/* Takes an event of a listener, a connection or the kick from the worker's epoll set. */
 void kernel_socket_notice(struct pillion_worker *worker, const struct epoll_event *event);
 
 /* These return a new handle. -ECONNABORTED means that this client has gone, and more may wait. */

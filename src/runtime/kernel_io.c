@@ -1,6 +1,10 @@
 /* SPDX-License-Identifier: MIT */
 #include "runtime/kernel_io.h"
 
+#include "runtime/kernel_connection.h"
+
+#include <errno.h>
+
 const char *kernel_io_fault_in(const struct pillion_options *options)
 {
     if (options->flags & PILLION_DROP_UDP)
@@ -41,4 +45,44 @@ struct io *kernel_io(void)
     };
     static struct io io = {.operations = &operations};
     return &io;
+}
+
+int kernel_io_watch_kick(struct pillion_worker *worker)
+{
+    struct epoll_event kicks = {EPOLLIN, {.u64 = KERNEL_EVENT_KICK}};
+    return epoll_ctl(worker->kernel_events, EPOLL_CTL_ADD, worker->kick, &kicks);
+}
+
+/* Without the lock meanwhile. Returns the number of events, or a negative errno value. */
+static int sleep_for_events(struct pillion_worker *worker, struct epoll_event *events,
+                            uint64_t deadline)
+{
+    const struct timespec timeout = as_timespec(deadline - worker->now);
+    worker->counters.sleeps++;
+    worker->sleeps_in_epoll = true;
+    lock_release(&worker->lock);
+    int count = deadline == NEVER
+                    ? epoll_wait(worker->kernel_events, events, IO_BATCH, -1)
+                    : epoll_pwait2(worker->kernel_events, events, IO_BATCH, &timeout, NULL);
+    count = count < 0 ? -errno : count;
+    lock_take(&worker->lock);
+    worker->sleeps_in_epoll = false;
+    atomic_store_explicit(&worker->sleeping, false, memory_order_relaxed);
+    return count;
+}
+
+int kernel_io_wait(struct pillion_worker *worker, uint64_t deadline)
+{
+    struct epoll_event events[IO_BATCH];
+    if (deadline > 0) {
+        worker_read_clock(worker);
+        deadline = min_u64(deadline, worker_deadline(worker));
+    }
+    int count = deadline > worker->now && worker_may_sleep(worker, deadline)
+                    ? sleep_for_events(worker, events, deadline)
+                    : epoll_wait(worker->kernel_events, events, IO_BATCH, 0);
+    for (int i = 0; i < count; i++)
+        kernel_socket_notice(worker, &events[i]);
+    kernel_connections_free_finished(worker);
+    return count < 0 ? count : 0;
 }

@@ -3,6 +3,7 @@ executable(
   'elsewhere.c',
   'events.c',
   'host.c',
+  'kernel_sleep.c',
   'lifetime.c',
   'listeners.c',
   'main.c',

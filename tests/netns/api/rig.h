@@ -135,3 +135,5 @@ int run_port_tests(void);
 int run_port_space_tests(void);
 int run_multitude_tests(void);
 int run_churn_tests(void);
+int run_kernel_sleep_tests(void);
+int run_round_trips(void);
