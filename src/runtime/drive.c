@@ -81,7 +81,9 @@ bool worker_drive(struct pillion_worker *worker)
         worker_read_clock(worker);
     bool had_input = worker_receive(worker);
 
-    if (unlikely(worker->now >= worker->kernel_events_due || worker->kernel_connection_count))
+    /* Without XDP, a wait has taken them already. */
+    if (unlikely(worker->now >= worker->kernel_events_due || worker->kernel_connection_count) &&
+        (worker->stack->pipeline || !worker->awaited))
         take_kernel_events(worker);
     if (unlikely(worker->now >= worker->chores_due))
         do_chores(worker);

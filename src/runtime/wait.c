@@ -1,6 +1,7 @@
 /* SPDX-License-Identifier: MIT */
 /* The application's side of driving a worker: events, spinning and sleeping. */
 #include "runtime/kernel_connection.h"
+#include "runtime/kernel_io.h"
 #include "runtime/worker.h"
 
 #include <errno.h>
@@ -53,6 +54,18 @@ static int collect_events(struct pillion_worker *worker, struct pillion_event *e
     return count;
 }
 
+/* Drops handles without events from the front of the queue, until it finds one that has some. */
+static bool has_news(struct pillion_worker *worker)
+{
+    struct handles *handles = &worker->handles;
+    struct event_set *set = worker->awaited;
+    if (handles->has_strays)
+        handles_return_strays(handles);
+    while (set->length > 0 && !(events_of(worker, set->head) & handles->table[set->head].watched))
+        handles_dequeue(handles, set);
+    return set->length > 0 || atomic_load(&worker->woken);
+}
+
 static void relax_cpu(void)
 {
 #if defined(__x86_64__) || defined(__i386__)
@@ -69,7 +82,7 @@ static void relax_cpu(void)
 static bool spin_for_input(struct pillion_worker *worker, uint64_t deadline)
 {
     struct spin *spin = &worker->spin;
-    if (!spin->promising || worker->kernel_connection_count > 0 || !worker->stack->pipeline)
+    if (!spin->promising || worker->kernel_connection_count > 0)
         return false;
     if (spin->sleeps_to_skip > 0) {
         spin->sleeps_to_skip--;
@@ -133,7 +146,11 @@ static int run(struct pillion_worker *worker, struct pillion_event *events, int 
                int64_t timeout_us)
 {
     uint64_t deadline = timeout_us < 0 ? NEVER : monotonic_microseconds() + (uint64_t)timeout_us;
+    const bool has_xdp = likely(worker->stack->pipeline);
     for (;;) {
+        int error = has_xdp ? 0 : kernel_io_wait(worker, has_news(worker) ? 0 : deadline);
+        if (error)
+            return error;
         bool more = worker_drive(worker);
         if (unlikely(worker->device_is_gone))
             return -ENODEV;
@@ -152,7 +169,7 @@ static int run(struct pillion_worker *worker, struct pillion_event *events, int 
                 worker_ring_foreign_loop(worker);
             return 0;
         }
-        int error = more ? 0 : rest(worker, deadline);
+        error = more || !has_xdp ? 0 : rest(worker, deadline);
         if (error)
             return error;
         lock_share(&worker->lock);

@@ -40,8 +40,9 @@ static int open_descriptors(struct pillion_worker *worker)
     worker->kernel_events = epoll_create1(EPOLL_CLOEXEC);
     struct epoll_event notices = {.events = EPOLLIN, .data.u32 = KERNEL_EVENT_NOTICES};
     if (worker->kick < 0 || worker->kernel_events < 0 ||
-        (worker->stack->pipeline && epoll_ctl(worker->kernel_events, EPOLL_CTL_ADD,
-                                              paths_descriptor(&worker->paths), &notices)))
+        (worker->stack->pipeline ? epoll_ctl(worker->kernel_events, EPOLL_CTL_ADD,
+                                             paths_descriptor(&worker->paths), &notices)
+                                 : kernel_io_watch_kick(worker)))
         return -errno;
     if (worker->index == 0 && worker->stack->pipeline) {
         struct epoll_event relayed = {.events = EPOLLIN, .data.u32 = KERNEL_EVENT_RELAY};

@@ -51,7 +51,7 @@ struct pillion_worker {
     uint64_t now;
     struct tcp_stack *tcp;
     struct io *io;
-    struct tap *taps; /* NULL unless a capture is running */
+    struct tap *taps;          /* NULL unless a capture is running */
     struct event_set *awaited; /* NULL unless the application is in a wait */
     struct pillion *stack;
     struct inbox *inbox;       /* NULL if it is the only worker */
@@ -84,6 +84,8 @@ struct pillion_worker {
     struct pool kernel_connection_pool;
     struct pool kernel_buffer_pool;
     struct link closed_kernel_connections;
+    struct link finished_kernel_connections;
+    bool sleeps_in_epoll;
     bool is_stopping;
     struct port_leases leases;
     bool has_outgoing_settings;
