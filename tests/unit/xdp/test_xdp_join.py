@@ -4,17 +4,21 @@ import ctypes
 import errno
 import os
 import socket
+from contextlib import suppress
+from pathlib import Path
 
 import pytest
 from xdp_frames import HOST, PORT, SECOND, segment
-from xdp_rig import RELAYED, SEATS, STEERED, inside
+from xdp_rig import RELAYED, SEATS, STEERED, inside, open_xdp_socket, u32
 from xdp_shell import lender
 
 from pillion_lab.bpf import BpfObject
+from pillion_lab.waiting import wait_until
 
 pytestmark = [pytest.mark.link(queues=4), pytest.mark.commands("setpriv")]
 
 NO_SOCKET, OTHER_PORT = "xdp_passed_no_socket", "xdp_passed_other_port"
+LINK, SOCKETS = 0, 5  # among the descriptors that are lent
 
 
 @pytest.fixture
@@ -143,3 +147,31 @@ def test_an_unknown_layout_is_refused(build, testbed, open_shell, request):
     assert refused.error == errno.EPROTO
     assert "layout 999" in refused.message
     assert "same version" in refused.message
+
+
+def test_a_joiner_waits_for_the_lock_and_sees_that_the_pipeline_has_gone(
+    testbed, seat, start_shell
+):
+    """The test plays the last program, which detaches under the lock and is then killed."""
+    libbpf = ctypes.CDLL("libbpf.so.1")
+    first = seat(0)
+    old_program = testbed.dut.xdp_program()
+    parts = borrowed(first)
+    with open_xdp_socket(testbed.dut) as token:
+        assert libbpf.bpf_map_update_elem(parts[SOCKETS], u32(0), u32(token.fileno()), 0) == 0
+        joiner = start_shell("auto", "queue=1", first.as_lender())
+        # With its token, it has found the old pipeline and is about to take the lock.
+        wait_until(lambda: has_xdp_socket(joiner.process.pid), "the joiner to reach the lock")
+        assert libbpf.bpf_link_detach(parts[LINK]) == 0
+    assert joiner.await_opening().error == 0
+    assert testbed.dut.xdp_program() not in (None, old_program)
+    for descriptor in parts:
+        os.close(descriptor)
+
+
+def has_xdp_socket(pid):
+    for path in Path(f"/proc/{pid}/fd").iterdir():
+        with suppress(OSError):
+            if os.getxattr(path, "system.sockprotoname") == b"XDP\0":
+                return True
+    return False
