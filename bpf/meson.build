@@ -17,43 +17,27 @@ foreach line : host_search.stderr().split('\n')
 endforeach
 bpf_flags += ['-idirafter', libbpf.get_variable('includedir')]
 
-pipeline_compiled = custom_target(
-  input: 'pipeline.bpf.c',
-  output: 'pipeline.debug.o',
-  depfile: 'pipeline.debug.d',
-  command: [clang, bpf_flags, '-MD', '-MF', '@DEPFILE@', '-c', '@INPUT@', '-o', '@OUTPUT@'],
-)
-
-# Linking keeps the BTF and leaves the DWARF behind.
-pipeline_object = custom_target(
-  input: pipeline_compiled,
-  output: 'pipeline.bpf.o',
-  command: [bpftool, 'gen', 'object', '@OUTPUT@', '@INPUT@'],
-)
-
 # The marks keep clang-tidy out of generated code, where it cannot see that libbpf frees memory.
-write_skeleton = 'echo // NOLINTBEGIN && "$0" gen skeleton "$1" name pillion_bpf && echo // NOLINTEND'
-pipeline_skeleton = custom_target(
-  input: pipeline_object,
-  output: 'pipeline.skel.h',
-  command: ['sh', '-c', write_skeleton, bpftool, '@INPUT@'],
-  capture: true,
-)
+write_skeleton = 'echo // NOLINTBEGIN && "$0" gen skeleton "$1" name "$2" && echo // NOLINTEND'
 
-catcher_compiled = custom_target(
-  input: 'catcher.bpf.c',
-  output: 'catcher.debug.o',
-  depfile: 'catcher.debug.d',
-  command: [clang, bpf_flags, '-MD', '-MF', '@DEPFILE@', '-c', '@INPUT@', '-o', '@OUTPUT@'],
-)
-catcher_object = custom_target(
-  input: catcher_compiled,
-  output: 'catcher.bpf.o',
-  command: [bpftool, 'gen', 'object', '@OUTPUT@', '@INPUT@'],
-)
-catcher_skeleton = custom_target(
-  input: catcher_object,
-  output: 'catcher.skel.h',
-  command: ['sh', '-c', write_skeleton.replace('pillion_bpf', 'catcher_bpf'), bpftool, '@INPUT@'],
-  capture: true,
-)
+bpf_skeletons = []
+foreach stem, skeleton_name : {'pipeline': 'pillion_bpf', 'catcher': 'catcher_bpf'}
+  compiled = custom_target(
+    input: stem + '.bpf.c',
+    output: stem + '.debug.o',
+    depfile: stem + '.debug.d',
+    command: [clang, bpf_flags, '-MD', '-MF', '@DEPFILE@', '-c', '@INPUT@', '-o', '@OUTPUT@'],
+  )
+  # Linking keeps the BTF and leaves the DWARF behind.
+  linked = custom_target(
+    input: compiled,
+    output: stem + '.bpf.o',
+    command: [bpftool, 'gen', 'object', '@OUTPUT@', '@INPUT@'],
+  )
+  bpf_skeletons += custom_target(
+    input: linked,
+    output: stem + '.skel.h',
+    command: ['sh', '-c', write_skeleton, bpftool, '@INPUT@', skeleton_name],
+    capture: true,
+  )
+endforeach
