@@ -18,6 +18,8 @@ enum patience {
     /* It may be a Pillion program's that is starting or ending, or anyone's. */
     FOR_THE_NAMELESS = 2000,
     FOR_A_START_OR_END = 5000,
+    /* Longer than pillion-httpd's default --stop-timeout, or a restart could leave no server. */
+    FOR_DRAINING = 15000,
 };
 
 enum {
@@ -58,8 +60,7 @@ static int take_seat(struct attempt *attempt)
 
     if (error == -EBUSY) {
         explain_rival(attempt->config, &rival, attempt->message);
-        attempt->patience =
-            rival.is_leaving || is_exiting(rival.pid) ? FOR_A_START_OR_END : FOR_A_SIGNAL;
+        attempt->patience = rival.is_leaving || is_exiting(rival.pid) ? FOR_DRAINING : FOR_A_SIGNAL;
     } else if (error == -EDOM) {
         explain_mismatch(attempt->config, &attempt->seat->parts, attempt->message);
         attempt->patience = FOR_A_SIGNAL;

@@ -8,7 +8,7 @@ from contextlib import ExitStack
 
 import pytest
 
-from deployed import assert_serves_anew
+from deployed import assert_serves_anew, httpd_command, start_listening
 from pillion_lab.waiting import wait_until
 from transfers import assert_receives_to_the_end, assert_serves, skip_head
 
@@ -228,3 +228,14 @@ def test_a_successor_serves_the_port_while_its_predecessor_drains(
             wait_until(is_steered, "the successor to steer the port", timeout=30)
             assert_serves_anew(peer, dut.address(family))
             assert_serves(early)
+
+
+@pytest.mark.slow
+@native_only
+@pytest.mark.kernel_tcp(connections=0)
+def test_a_successor_on_the_same_queues_outwaits_the_default_stop_timeout(build, testbed, httpd):
+    with testbed.peer.connect(testbed.dut.address(), PORT) as never_read:
+        start_draining(testbed, httpd, never_read)
+        start_listening(testbed.dut, httpd_command(build, testbed))
+    assert httpd.process.wait() == 0
+    assert_serves_anew(testbed.peer, testbed.dut.address())
