@@ -16,6 +16,7 @@ struct tap {
     uint64_t seen;
     uint64_t lost;
     uint64_t lost_and_told;
+    bool is_linked; /* into its worker's list */
 };
 
 struct capture {

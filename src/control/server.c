@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: MIT */
-/* No socket here blocks, and the thread sleeps with no time-out. */
+/* No socket here blocks, and the thread sleeps with no time-out unless it has work left over. */
 #include "control/server.h"
 
 #include "control/access.h"
@@ -14,22 +14,23 @@
 #include <string.h>
 #include <sys/eventfd.h>
 #include <sys/random.h>
+#include <time.h>
 #include <unistd.h>
 
 enum {
     POLL_STOP,
     POLL_LISTENER,
     POLL_CLIENTS,
-    /* While a client waits and there is no descriptor or memory for it. */
-    ACCEPT_PAUSE_MS = 100,
+    /* While there is no descriptor or memory for a client, or one that has gone lingers. */
+    RETRY_PAUSE_MS = 100,
     /* SO_PASSRIGHTS, from Linux 6.16. Closing a stranger's descriptor could block. */
     OPTION_PASS_RIGHTS = 83,
 };
 
 struct control_client {
-    int socket;
+    int socket; /* -1 while it lingers, because `gone` has not finished */
     uint64_t last_turn;
-    void (*gone)(void *context, void *state);
+    bool (*gone)(void *context, void *state);
     void *state;
 };
 
@@ -43,20 +44,23 @@ struct control {
     int listener;
     int spare; /* given up for a client when the process has run out of descriptors */
     uint64_t turn;
+    time_t last_retry;
     unsigned client_count;
     struct control_client clients[CONTROL_MAX_CLIENTS];
     _Alignas(max_align_t) char request[CONTROL_MAX_DATA];
     _Alignas(max_align_t) char reply[CONTROL_MAX_DATA];
 };
 
-bool control_keep(struct control_client *client, void (*gone)(void *context, void *state),
+void control_keep(struct control_client *client, bool (*gone)(void *context, void *state),
                   void *state)
 {
-    if (client->gone)
-        return false;
     client->gone = gone;
     client->state = state;
-    return true;
+}
+
+bool control_is_kept(const struct control_client *client)
+{
+    return client->gone != NULL;
 }
 
 static void pass_rights(int socket, int allowed)
@@ -74,13 +78,30 @@ static void hang_up(struct control *control, int socket)
         close(socket);
 }
 
-/* The last client takes its place. */
+/* The last client takes its place, unless it has to linger. */
 static void dismiss(struct control *control, struct control_client *client)
 {
-    if (client->gone)
-        client->gone(control->context, client->state);
-    hang_up(control, client->socket);
-    *client = control->clients[--control->client_count];
+    if (client->socket >= 0)
+        hang_up(control, client->socket);
+    client->socket = -1;
+    if (!client->gone || client->gone(control->context, client->state))
+        *client = control->clients[--control->client_count];
+}
+
+/* Whether there were any. A try can take a while, so it is not made for each request. */
+static bool retry_lingering(struct control *control)
+{
+    bool found = false;
+    time_t now = time(NULL);
+    for (unsigned i = control->client_count; i-- > 0;) {
+        if (control->clients[i].socket >= 0)
+            continue;
+        found = true;
+        if (now != control->last_retry)
+            dismiss(control, &control->clients[i]);
+    }
+    control->last_retry = time(NULL);
+    return found;
 }
 
 static bool dismiss_stalest(struct control *control)
@@ -170,16 +191,17 @@ static void *run(void *argument)
     bool accepting = true;
 
     while (!is_stopping(control)) {
+        bool has_work_left = retry_lingering(control) || !accepting;
         unsigned count = control->client_count;
         polls[POLL_STOP] = (struct pollfd){control->stop, POLLIN, 0};
         polls[POLL_LISTENER] = (struct pollfd){accepting ? control->listener : -1, POLLIN, 0};
         for (unsigned i = 0; i < count; i++)
             polls[POLL_CLIENTS + i] = (struct pollfd){control->clients[i].socket, POLLIN, 0};
-        int ready = poll(polls, POLL_CLIENTS + count, accepting ? -1 : ACCEPT_PAUSE_MS);
+        int ready = poll(polls, POLL_CLIENTS + count, has_work_left ? RETRY_PAUSE_MS : -1);
         if (ready < 0 && errno != EINTR)
-            usleep(ACCEPT_PAUSE_MS * 1000);
+            usleep(RETRY_PAUSE_MS * 1000);
         /* A silent client has the descriptor that another waits for. */
-        if (ready == 0)
+        if (ready == 0 && !accepting)
             dismiss_stalest(control);
 
         /* Backwards, since a dismissal moves the last client. */

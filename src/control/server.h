@@ -37,11 +37,12 @@ void control_pause(struct control *control);
 int control_resume(struct control *control);
 
 /*
- * For `answer`: the connection lasts until the client ends it or control_close does, and then
- * `gone` is called, once. False if this client is already kept.
+ * For `answer`, once for a client: the connection lasts until the client ends it or control_close
+ * does. Then `gone` is called, and again each second until it returns true.
  */
-bool control_keep(struct control_client *client, void (*gone)(void *context, void *state),
+void control_keep(struct control_client *client, bool (*gone)(void *context, void *state),
                   void *state);
+bool control_is_kept(const struct control_client *client);
 
 /* Who the client was when it connected, for a verb that admits fewer than the socket does. */
 uid_t control_user(const struct control_client *client);

@@ -6,24 +6,32 @@
 
 #include <errno.h>
 
-static void remove_taps(struct pillion *stack, struct capture *capture, unsigned count)
+static bool remove_tap(struct pillion_worker *worker, struct tap *tap)
 {
-    for (unsigned i = 0; i < count; i++) {
-        struct pillion_worker *worker = stack->workers[i];
-        lock_take(&worker->lock);
-        struct tap **link = &worker->taps;
-        while (*link != &capture->taps[i])
-            link = &(*link)->next;
-        *link = (*link)->next;
-        lock_release(&worker->lock);
-    }
-    capture_close(capture);
+    if (!tap->is_linked)
+        return true;
+    if (!verbs_lock(worker))
+        return false;
+    struct tap **link = &worker->taps;
+    while (*link != tap)
+        link = &(*link)->next;
+    *link = tap->next;
+    tap->is_linked = false;
+    lock_release(&worker->lock);
+    return true;
 }
 
-static void end_capture(void *context, void *capture)
+/* False while a worker is stuck, and so may still write to its ring. */
+static bool end_capture(void *context, void *state)
 {
     struct pillion *stack = context;
-    remove_taps(stack, capture, stack->worker_count);
+    struct capture *capture = state;
+    bool is_unused = true;
+    for (unsigned i = 0; i < stack->worker_count; i++)
+        is_unused &= remove_tap(stack->workers[i], &capture->taps[i]);
+    if (is_unused)
+        capture_close(capture);
+    return is_unused;
 }
 
 static int add_tap(struct pillion_worker *worker, struct tap *tap)
@@ -34,10 +42,11 @@ static int add_tap(struct pillion_worker *worker, struct tap *tap)
     struct tap **link = &worker->taps;
     for (; *link; link = &(*link)->next)
         running++;
-    if (running < CAPTURE_MAX_AT_ONCE)
+    tap->is_linked = running < CAPTURE_MAX_AT_ONCE;
+    if (tap->is_linked)
         *link = tap;
     lock_release(&worker->lock);
-    return running < CAPTURE_MAX_AT_ONCE ? 0 : -EUSERS;
+    return tap->is_linked ? 0 : -EUSERS;
 }
 
 int captures_answer(void *context, struct control_client *client, struct control_message *request,
@@ -47,21 +56,19 @@ int captures_answer(void *context, struct control_client *client, struct control
     struct capture *capture;
     if (request->descriptor_count != 1)
         return -EINVAL;
+    if (control_is_kept(client))
+        return -EALREADY;
     int error = capture_open(request->data, request->size, request->descriptors[0],
                              stack->worker_count, &capture);
     if (error)
         return error;
 
-    unsigned tapped = 0;
-    while (tapped < stack->worker_count &&
-           !(error = add_tap(stack->workers[tapped], &capture->taps[tapped])))
-        tapped++;
-    if (!error && !control_keep(client, end_capture, capture))
-        error = -EALREADY;
-    if (error) {
-        remove_taps(stack, capture, tapped);
+    for (unsigned i = 0; i < stack->worker_count && !error; i++)
+        error = add_tap(stack->workers[i], &capture->taps[i]);
+    if (!error || !end_capture(stack, capture))
+        control_keep(client, end_capture, capture);
+    if (error)
         return error;
-    }
     struct capture_reply answer = {stack->worker_count};
     memcpy(reply->data, &answer, sizeof(answer));
     reply->size = sizeof(answer);

@@ -176,6 +176,12 @@ def test_a_worker_that_is_stuck_in_its_log_is_named(build, testbed, operator):
         def status():
             return testbed.dut.run(operator.command("status", "--timeout", 2), check=False)
 
+        def is_captured():
+            return "pillion-capture" in Path(f"/proc/{pid}/maps").read_text()
+
+        pid = operator.program()["pid"]
+        capture = testbed.dut.start(operator.command("capture", "--text", "-B", 1))
+        capture.wait_for_line("capturing")
         with testbed.peer.connect(testbed.dut.address(), 80) as first:
             assert_serves(first)
             # The warning of the connection limit now blocks.
@@ -184,8 +190,14 @@ def test_a_worker_that_is_stuck_in_its_log_is_named(build, testbed, operator):
             stuck = wait_until(lambda: (r := status()).returncode and r, "the warning", 30)
             assert "worker 0 is stuck" in stuck.stderr
             assert "native XDP" in stuck.stdout
+
+            # A capture that ends meanwhile cannot be taken from that worker yet.
+            capture.kill()
+            assert "a worker is stuck" in operator.run("capture", "-B", 1, status=1).stderr
+            assert is_captured()
             while pipe.read(1 << 16):
                 pass
+            wait_until(lambda: not is_captured(), "the server to let go")
             assert_serves(first)
             assert operator.program()["workers"][0]["stuck"] is False
 

@@ -94,6 +94,10 @@ void source_report(const struct source *source, int error)
     else if (error == -ENOMEM)
         log_line("%s: no memory for the frames: lower --buffer, or raise `ulimit -v` and `-f`",
                  title);
+    else if (error == -EAGAIN || error == -EALREADY)
+        log_line("%s: a worker is stuck inside the library: see whether the program's log is "
+                 "blocked, as by a full pipe",
+                 title);
     else if (error == -EINVAL)
         log_line("%s: it refuses the filter: leave out what needs a loop, such as protochain",
                  title);
