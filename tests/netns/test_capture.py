@@ -300,6 +300,8 @@ def test_refusals_name_their_cause(testbed, start_httpd, site, command, file):
     start_httpd(site, "--cores", 9)
     assert "syntax error" in run("-w", file, "tcp", "and", "and", status=2)
     assert "unknown port 'nonesuch'" in run("-w", file, "port nonesuch", status=2)
+    for word in ("inbound", "outbound"):
+        assert "bad filter" in run("-w", file, "-d", 1, f"tcp and {word}", status=2)
     assert "needs a loop" in run("-w", file, "ip6 protochain 6", status=1)
     assert "raise --buffer" in run("-w", file, "-B", 1, status=1)
     assert "no interface is named" in run("-w", file, "--dev", "nonesuch", status=1)

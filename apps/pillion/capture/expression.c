@@ -3,11 +3,24 @@
 
 #include <argz.h>
 #include <pcap/pcap.h>
+#include <stdbool.h>
 #include <stdlib.h>
 
 #include "common/log.h"
 
 _Static_assert(sizeof(struct bpf_insn) == sizeof(struct sock_filter), "they are the same thing");
+
+/* Some versions of libpcap compile such loads even without a socket. They would match nothing. */
+static bool reads_socket_metadata(const struct bpf_program *program)
+{
+    for (unsigned i = 0; i < program->bf_len; i++) {
+        struct bpf_insn instruction = program->bf_insns[i];
+        if (BPF_CLASS(instruction.code) == BPF_LD && BPF_MODE(instruction.code) == BPF_ABS &&
+            instruction.k >= (uint32_t)SKF_AD_OFF)
+            return true;
+    }
+    return false;
+}
 
 static struct capture_request *compile(pcap_t *pcap, const char *text, uint32_t snap_length)
 {
@@ -22,6 +35,10 @@ static struct capture_request *compile(pcap_t *pcap, const char *text, uint32_t 
     if (program.bf_len > CAPTURE_MAX_INSTRUCTIONS) {
         log_line("the filter takes %u instructions: shorten it to %d", program.bf_len,
                  CAPTURE_MAX_INSTRUCTIONS);
+    } else if (reads_socket_metadata(&program)) {
+        log_line("bad filter '%s': inbound, outbound and ifindex need a kernel socket; use `dst "
+                 "port` or `src port`",
+                 text);
     } else if (!(request = malloc(sizeof(*request) + size))) {
         log_line("out of memory for the filter");
     } else {
