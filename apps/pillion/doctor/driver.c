@@ -12,12 +12,12 @@ static bool lacks_native(const struct facts *facts)
     return facts->tells_features && (facts->features & FEATURES_OF_NATIVE) != FEATURES_OF_NATIVE;
 }
 
-/* No interface tells this, and trying is what must be avoided. */
+/* No interface tells this, and trying is what must be avoided. As in Linux 6.12's drivers. */
 static bool restarts_for_xdp(const char *driver)
 {
-    static const char *const drivers[] = {"i40e",    "ice", "ixgbe",   "ixgbevf",
-                                          "igb",     "igc", "mlx4_en", "mlx5_core",
-                                          "bnxt_en", "ena", "gve"};
+    static const char *const drivers[] = {"i40e", "ice",     "ixgbe",     "ixgbevf", "igb",
+                                          "igc",  "mlx4_en", "mlx5_core", "bnxt_en", "ena",
+                                          "gve",  "qede",    "vmxnet3"};
     for (size_t i = 0; i < sizeof(drivers) / sizeof(*drivers); i++)
         if (strcmp(driver, drivers[i]) == 0)
             return true;
