@@ -136,7 +136,8 @@ int conns_main(int argc, char **argv)
         .flags = flags,
         .flag_count = sizeof(flags) / sizeof(*flags),
     };
-    selection_parse(&listing.selection, &command, argc, argv);
+    if (!selection_parse(&listing.selection, &command, argc, argv))
+        return EXIT_FAILURE;
     if (!listing.states)
         listing.states = ~0U;
 

@@ -65,7 +65,9 @@ int metrics_main(int argc, char **argv)
         .flags = flags,
         .flag_count = sizeof(flags) / sizeof(*flags),
     };
-    selection_parse(&selection, &command, argc, argv);
+    /* A file that outlived its interface would go on showing health. */
+    if (!selection_parse(&selection, &command, argc, argv) && !path)
+        return EXIT_FAILURE;
 
     struct snapshot snapshot = snapshot_take(&selection);
     bool written = true;

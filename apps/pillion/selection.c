@@ -2,13 +2,12 @@
 #include "pillion/selection.h"
 
 #include <inttypes.h>
-#include <stdlib.h>
 
 #include "common/log.h"
 #include "pillion/interface.h"
 #include "pillion/text.h"
 
-void selection_parse(struct selection *selection, const struct command *command, int argc,
+bool selection_parse(struct selection *selection, const struct command *command, int argc,
                      char **argv)
 {
     *selection = (struct selection){.patience = 5 * SECOND};
@@ -19,10 +18,14 @@ void selection_parse(struct selection *selection, const struct command *command,
                                 : "--dev IF is required, or --all");
         command_exit_usage(command->name);
     }
+    return selection_resolve(selection);
+}
+
+bool selection_resolve(struct selection *selection)
+{
     selection->ifindex =
         selection->device ? interface_index(selection->device) : CONTROL_ANY_INTERFACE;
-    if (selection->ifindex == 0)
-        exit(EXIT_FAILURE);
+    return selection->ifindex != 0;
 }
 
 static void report_none(const struct selection *selection, int others)
@@ -41,6 +44,9 @@ static void report_none(const struct selection *selection, int others)
 
 int selection_find(const struct selection *selection, struct control_program **programs)
 {
+    *programs = NULL;
+    if (selection->ifindex == 0)
+        return 0;
     int found = interface_programs(selection->ifindex, programs);
     int count = 0;
     for (int i = 0; i < found; i++)

@@ -12,7 +12,7 @@ struct selection {
     bool all;
     uint64_t pid;     /* 0 for any */
     int64_t patience; /* with each program */
-    int ifindex;      /* or CONTROL_ANY_INTERFACE */
+    int ifindex;      /* CONTROL_ANY_INTERFACE for all, 0 if none has that name */
 };
 
 /* Rows for a command's table of flags. */
@@ -27,9 +27,12 @@ struct selection {
      &(selection)->patience, .minimum = 0.1, .maximum = 3600}
 // clang-format on
 
-/* As command_parse, for a command with those flags. It also exits if the interface is unknown. */
-void selection_parse(struct selection *selection, const struct command *command, int argc,
+/* As command_parse, for a command with those flags. Then as selection_resolve. */
+bool selection_parse(struct selection *selection, const struct command *command, int argc,
                      char **argv);
+
+/* Looks up the interface that has the name now. If none has, it logs that and returns false. */
+bool selection_resolve(struct selection *selection);
 
 /* As control_find, but it logs a failure, and also that there are none. */
 int selection_find(const struct selection *selection, struct control_program **programs);

@@ -105,8 +105,8 @@ static bool report(const struct stats_settings *settings, const struct snapshot 
     return now->is_complete;
 }
 
-/* Programs may come and go meanwhile. */
-static bool report_intervals(const struct stats_settings *settings, struct snapshot *before)
+/* Programs and the interface may come and go meanwhile. */
+static bool report_intervals(struct stats_settings *settings, struct snapshot *before)
 {
     bool is_complete = true;
     int64_t due = clock_now();
@@ -117,6 +117,7 @@ static bool report_intervals(const struct stats_settings *settings, struct snaps
         if (due < clock_now())
             due = clock_now() + settings->interval;
         sleep_until(due);
+        selection_resolve(&settings->selection);
         struct snapshot now = snapshot_take(&settings->selection);
         if (done > 0 && !settings->json)
             putchar('\n');
@@ -162,7 +163,8 @@ int stats_main(int argc, char **argv)
         .flags = flags,
         .flag_count = sizeof(flags) / sizeof(*flags),
     };
-    selection_parse(&settings.selection, &command, argc, argv);
+    if (!selection_parse(&settings.selection, &command, argc, argv))
+        return EXIT_FAILURE;
     check_usage(&settings, command.name);
     settings.count += settings.count == 0;
 

@@ -26,7 +26,17 @@ static void print_numbers(const json_t *numbers)
         if (last > first)
             printf("-%lld", json_integer_value(json_array_get(numbers, last)));
     }
-    fputs(count ? "" : "none", stdout);
+}
+
+/* "queues 0" would read as a count. */
+static void print_places(const char *noun, const json_t *numbers)
+{
+    if (json_array_size(numbers) == 0) {
+        printf("no %s", noun);
+        return;
+    }
+    printf("on %s%s ", noun, json_array_size(numbers) > 1 ? "s" : "");
+    print_numbers(numbers);
 }
 
 static void print_mode(const json_t *program)
@@ -36,11 +46,10 @@ static void print_mode(const json_t *program)
         puts("Linux's own sockets, no XDP");
         return;
     }
-    printf("%s XDP, %s, %s\n", string_in(program, "xdp_mode"),
+    printf("%s XDP, %s, %s, ", string_in(program, "xdp_mode"),
            flag_in(program, "zero_copy") ? "zero-copy" : "copy mode",
            flag_in(program, "multi_buffer") ? "multi-buffer" : "no multi-buffer");
-    start_line("queues");
-    print_numbers(json_object_get(program, "queues"));
+    print_places("queue", json_object_get(program, "queues"));
     putchar('\n');
 }
 
@@ -53,8 +62,8 @@ static void print_worker(const json_t *worker)
         puts("stuck inside the library");
         return;
     }
-    printf("CPU %lld, queues ", number_in(worker, "cpu"));
-    print_numbers(json_object_get(worker, "queues"));
+    printf("CPU %lld, ", number_in(worker, "cpu"));
+    print_places("queue", json_object_get(worker, "queues"));
     printf(", connections %lld\n", number_in(worker, "connections"));
 }
 
@@ -63,10 +72,10 @@ static void print_listener(const json_t *listener)
     char text[ENDPOINT_TEXT_SIZE];
     start_line("listener");
     printf(
-        "%s, %lld waiting, workers ",
+        "%s, %lld waiting, ",
         text_endpoint(string_in(listener, "address"), (unsigned)number_in(listener, "port"), text),
         number_in(listener, "queued"));
-    print_numbers(json_object_get(listener, "workers"));
+    print_places("worker", json_object_get(listener, "workers"));
     putchar('\n');
 }
 
@@ -165,7 +174,8 @@ int status_main(int argc, char **argv)
         .flags = flags,
         .flag_count = sizeof(flags) / sizeof(*flags),
     };
-    selection_parse(&selection, &command, argc, argv);
+    if (!selection_parse(&selection, &command, argc, argv))
+        return EXIT_FAILURE;
 
     struct snapshot snapshot = snapshot_take(&selection);
     json_t *summary = summary_of(snapshot.programs, selection.ifindex);

@@ -85,7 +85,9 @@ def test_status_tells_how_a_server_runs(testbed, start_httpd, site, xdp_mode, op
     memory = program["memory"]
     assert 0 < memory["used_bytes"] < memory["limit_bytes"] == 128 << 20
     assert memory["locked_bytes"] == 2 * (1024 + 2 * 1024) * 2048 < memory["resident_bytes"]
-    for words in (f"{xdp_mode} XDP, copy mode", "0-3", "[::]:80", "1 open", "12.0 MiB locked"):
+    assert "on queues 0-3\n" in text
+    assert "[::]:80, 0 waiting, on workers 0-1\n" in text
+    for words in (f"{xdp_mode} XDP, copy mode", "on queues 0,2", "1 open", "12.0 MiB locked"):
         assert words in text
 
 
@@ -275,6 +277,28 @@ def test_promtool_accepts_the_metrics_whatever_the_names(build, testbed, operato
     assert file.read_text().endswith('gauge\npillion_programs{device="dut0"} 0\n')
     assert list(file.parent.iterdir()) == [file]
     assert stat.S_IMODE(file.stat().st_mode) == 0o644
+
+
+def test_an_interface_is_followed_by_its_name(build, testbed, tmp_path):
+    dut, file = testbed.dut, tmp_path / "pillion.prom"
+    operator = Operator(build, dut, where=["--dev", "spare0"])
+
+    def serve():
+        dut.run(["ip", "link", "add", "spare0", "type", "veth"])
+        command = httpd_command(build, testbed, "--io", "kernel", "--dev", "spare0")
+        return start_listening(dut, command)
+
+    server = serve()
+    watch = dut.start(operator.command("stats", "--watch", "--nonzero", "--interval", 0.05))
+    watch.wait_for_line(f"pid {server.pid}")
+    operator.run("metrics", "--output", file)
+    assert samples(file.read_text(), "pillion_up") == [1]
+
+    dut.run(["ip", "link", "delete", "spare0"])
+    assert "no interface is named" in operator.run("metrics", "--output", file, status=1).stderr
+    assert file.read_text().endswith('gauge\npillion_programs{device="spare0"} 0\n')
+    server.stop()
+    watch.wait_for_line(f"pid {serve().pid}")
 
 
 @native_only
