@@ -7,10 +7,6 @@
 
 #include "common/log.h"
 
-enum {
-    LONGEST_NAME = 256
-};
-
 static bool is_printable(char letter)
 {
     return letter >= ' ' && letter <= '~';
@@ -25,10 +21,12 @@ bool text_is_printable(const char *text)
 
 json_t *text_string(const char *text)
 {
-    char tame[LONGEST_NAME];
+    char tame[LONGEST_TEXT];
     size_t length = 0;
     for (; text[length] && length < sizeof(tame); length++)
         tame[length] = is_printable(text[length]) ? text[length] : '?';
+    if (text[length])
+        memset(tame + length - 3, '.', 3);
     return json_stringn(tame, length);
 }
 

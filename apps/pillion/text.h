@@ -16,7 +16,12 @@ enum {
 };
 
 bool text_is_printable(const char *text);
-/* A JSON string, with a "?" for each byte that is not printable ASCII. */
+enum {
+    LONGEST_TEXT = 1023,
+    TEXT_SIZE = LONGEST_TEXT + 2, /* for a buffer in which a longer text still shows as longer */
+};
+
+/* A JSON string, with a "?" for each byte that is not printable ASCII, and "..." if it is cut. */
 json_t *text_string(const char *text);
 
 /* Each returns `text`. An IPv6 endpoint has brackets, and port 0 is a "*". */

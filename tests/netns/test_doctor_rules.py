@@ -222,6 +222,13 @@ def test_without_a_port_any_counts_and_the_gravest_come_first(testbed, bypassed)
     assert findings[-1]["message"].endswith("bypasses 11 more")
 
 
+def test_a_long_rule_is_quoted_whole_or_marked_as_cut(testbed, bypassed):
+    lists = [", ".join(f"198.18.7.{2 * i}" for i in range(count)) for count in (40, 120)]
+    rules = [f"ip saddr {{ {addresses} }} drop" for addresses in lists]
+    load(testbed, chain("\n".join(rules)))
+    assert [finding["rule"] for finding in bypassed()] == [rules[0], rules[1][:1020] + "..."]
+
+
 def test_a_name_never_becomes_a_command(testbed, bypassed):
     name = "c; flush ruleset"
     hook = '"type": "filter", "hook": "input", "prio": 0, "policy": "drop"'

@@ -20,7 +20,7 @@ json_t *findings_add(json_t *findings, enum severity severity, const char *subje
 
 json_t *finding_set(json_t *finding, const char *key, const char *format, ...)
 {
-    char text[1024];
+    char text[TEXT_SIZE];
     va_list arguments;
     va_start(arguments, format);
     vsnprintf(text, sizeof(text), format, arguments);

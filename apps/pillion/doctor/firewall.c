@@ -23,7 +23,7 @@ struct search {
 static void report(void *context, const struct bypass *bypass)
 {
     struct search *search = context;
-    char text[1024];
+    char text[TEXT_SIZE];
     if (bypass->effect != search->effect || search->count++ >= SHOWN_FOR_A_PORT)
         return;
 

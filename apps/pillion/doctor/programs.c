@@ -26,7 +26,7 @@ static const struct remedy {
     {"xdp_dropped_oversized", "use native mode or Linux 6.6, or turn off GRO and the sender's TSO"},
     {"xdp_dropped_relay_full", "have the NIC send each program's ports to its queues (ethtool -N)"},
     {"drop_ipsec_policy", "run the program with --io kernel, since Pillion has no IPsec"},
-    {"xdp_passed_no_socket", "restart the program, so that every queue has a socket"},
+    {"xdp_passed_no_socket", "start the program that was killed again"},
 };
 
 const char *title_of(const json_t *program)
