@@ -70,6 +70,7 @@ static void a_listener_may_share_a_port_with_a_handshake(void **state)
     assert_false(port_is_free(port));
     socket_deafen(far_listener, false);
     assert_int_equal(await(rig.worker, handle, PILLION_WRITABLE), PILLION_WRITABLE);
+    assert_int_equal(counter("xdp_passed_other_port"), 0);
 }
 
 static void a_port_is_ours_alone_again_when_its_listener_has_gone(void **state)

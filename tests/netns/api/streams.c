@@ -195,7 +195,12 @@ static void each_direction_closes_on_its_own(void **state)
 
     socket_say(pair.socket, "answer");
     shutdown(pair.socket, SHUT_WR);
-    expect_text(pair.handle, "answer");
+    /* The end came with the bytes, so no edge follows this short read. */
+    char bytes[100];
+    EVENTUALLY(get(pair.handle, PILLION_OPTION_UNREAD) == 6);
+    await(rig.worker, pair.handle, PILLION_READABLE);
+    assert_int_equal(pillion_receive(rig.worker, pair.handle, bytes, sizeof(bytes)), 6);
+    assert_memory_equal(bytes, "answer", 6);
     assert_int_equal(await(rig.worker, pair.handle, PILLION_READABLE), PILLION_READABLE);
     assert_int_equal(pillion_receive(rig.worker, pair.handle, &byte, 1), 0);
 }
