@@ -3,6 +3,7 @@
  * Catches strays: segments of our connections that reach Linux's TCP, as by another interface.
  * Linux would answer them with a reset. Socket filters drop them, and copy them to our ring.
  */
+#include "bounds.h"
 #include "layout.h"
 
 #include <linux/bpf.h>
@@ -106,14 +107,7 @@ static __always_inline void copy_to_ring(struct __sk_buff *packet, const union h
         bpf_ringbuf_reserve(&ring, sizeof(*record) + ETH_HLEN + sizeof(*ip) + room, 0);
     if (!record)
         return;
-    /* The verifier must see the bounds tested on the very register that is passed. */
-    asm volatile("" : "+r"(length));
-    if (length > room)
-        length = room;
-    asm volatile("" : "+r"(length));
-    if (length < 1)
-        length = 1;
-    asm volatile("" : "+r"(length));
+    length = bounded_length(length, room);
 
     const struct ethhdr link = {.h_proto = packet->protocol};
     __builtin_memcpy(record->bytes, &link, ETH_HLEN);

@@ -5,6 +5,7 @@
  */
 #pragma once
 
+#include "bounds.h"
 #include "layout.h"
 
 #include <linux/bpf.h>
@@ -31,14 +32,7 @@ static __always_inline enum reason copy_to(void *ring, struct xdp_md *frame, __u
     struct relayed_frame *record = bpf_ringbuf_reserve(ring, sizeof(*record) + room, 0);
     if (!record)
         return REASON_RELAY_FULL;
-    /* The verifier must see the bounds on the very register. In Linux 6.1, "not 0" is no bound. */
-    __u64 rest = length - head - 1;
-    asm volatile("" : "+r"(rest));
-    if (rest > room - head - 1)
-        rest = room - head - 1;
-    asm volatile("" : "+r"(rest));
-    rest++;
-
+    const __u64 rest = bounded_length(length - head, room - head);
     const bool failed = (head && bpf_xdp_load_bytes(frame, 0, record->bytes, head)) ||
                         bpf_xdp_load_bytes(frame, head, record->bytes + head, rest);
     record->length = failed ? 0 : length;
