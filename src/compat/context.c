@@ -46,6 +46,16 @@ void socket_give_back(struct mtcp_context *context, struct socket *socket)
     context->last_free = id;
 }
 
+struct socket *network_socket_find(const struct mtcp_context *context, int id)
+{
+    struct socket *socket = socket_find(context, id);
+    if (socket && !is_stream(socket) && socket->state != SOCKET_LISTENER) {
+        errno = ENOTSOCK;
+        return NULL;
+    }
+    return socket;
+}
+
 /* The usual 8 KiB would throttle a connection, so a size counts only beyond Pillion's own. */
 static void enlarge(const struct mtcp_context *context, int handle, enum pillion_option option,
                     int size, int own, int most)

@@ -31,9 +31,7 @@ struct socket {
     uint8_t quiet_sweeps; /* see idle.c */
     uint8_t error;        /* for SO_ERROR */
     int handle;
-    /* Rounds in which a read took all there was, and in which a call gave EAGAIN. */
-    uint16_t drained_round;
-    uint16_t balked_round;
+    uint16_t balked_round; /* the latest in which a call gave EAGAIN */
 
     /* Its registration, unless `epoll` is NULL. Pillion hears of it when the next wait starts. */
     uint32_t mask;
@@ -155,6 +153,8 @@ static inline uint32_t room_after_reset(const struct mtcp_context *context,
 struct socket *socket_take(struct mtcp_context *context, enum socket_state state);
 /* Gives the id back, and nothing else. */
 void socket_give_back(struct mtcp_context *context, struct socket *socket);
+/* A stream or a listener, or NULL with errno set. */
+struct socket *network_socket_find(const struct mtcp_context *context, int id);
 /* Applies the configuration to a listener, or to PILLION_OUTGOING. */
 void context_configure(const struct mtcp_context *context, int handle);
 

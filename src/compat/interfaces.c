@@ -38,12 +38,10 @@ unsigned interface_addresses(const char *name, struct prefix *addresses, unsigne
     unsigned count = 0;
     if (getifaddrs(&list) < 0)
         return 0;
-    for (const struct ifaddrs *at = list; at && count < capacity; at = at->ifa_next) {
-        size_t length = strcspn(at->ifa_name, ":"); /* without an address's label */
-        if (is_ipv4(at) && length == strlen(name) && strncmp(at->ifa_name, name, length) == 0)
+    for (const struct ifaddrs *at = list; at && count < capacity; at = at->ifa_next)
+        if (is_ipv4(at) && strcmp(without_suffix(at->ifa_name), name) == 0)
             addresses[count++] = (struct prefix){address_in(at->ifa_addr),
                                                  __builtin_popcount(address_in(at->ifa_netmask))};
-    }
     freeifaddrs(list);
     return count;
 }

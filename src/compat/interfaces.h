@@ -5,6 +5,7 @@
 #include <netinet/in.h>
 #include <stdbool.h>
 #include <stdint.h>
+#include <string.h>
 
 struct prefix {
     in_addr_t address;
@@ -24,6 +25,13 @@ static inline in_addr_t prefix_mask(unsigned bits)
 static inline bool prefix_covers(struct prefix outer, struct prefix inner)
 {
     return outer.bits <= inner.bits && !((outer.address ^ inner.address) & prefix_mask(outer.bits));
+}
+
+/* Cuts an interface's name short, as dpdk0:1 to dpdk0. */
+static inline const char *without_suffix(char *name)
+{
+    name[strcspn(name, ":")] = '\0';
+    return name;
 }
 
 /* Names each Ethernet interface that is up, once for each of its IPv4 addresses. */

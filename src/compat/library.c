@@ -27,12 +27,13 @@ static bool open_stack(int core)
 {
     const struct settings *settings = &library.settings;
     size_t memory = (size_t)settings->conf.max_concurrency * MEMORY_PER_ID;
-    bool has_own_queue = settings->multiprocess && settings->io == PILLION_IO_XDP;
+    bool has_xdp = settings->io == PILLION_IO_XDP;
+    bool has_own_queue = settings->multiprocess && has_xdp;
     struct pillion_options options = {
         .size = sizeof(options),
         .device = settings->port_count > 0 ? settings->ports[0] : NULL,
         .workers = settings->multiprocess ? 1 : settings->conf.num_cores,
-        .xdp_mode = settings->xdp_mode,
+        .xdp_mode = has_xdp ? settings->xdp_mode : PILLION_XDP_AUTO,
         .worker_memory = memory > LEAST_WORKER_MEMORY ? memory : LEAST_WORKER_MEMORY,
         .log = pass_on,
         .io = settings->io,
@@ -132,7 +133,11 @@ PUBLIC void mtcp_destroy(void)
     if (may_stop) {
         reporter_stop();
         signals_set_stack(NULL);
-        pillion_stop(stack, choose_linger_ms());
+        unsigned linger_ms = choose_linger_ms();
+        /* Nothing cuts the wait short, so our handler would swallow a SIGINT for that long. */
+        if (linger_ms == LINGER_MS)
+            signals_restore();
+        pillion_stop(stack, linger_ms);
         signals_restore();
         library.stack = NULL;
         library.settings = (struct settings)DEFAULT_SETTINGS;

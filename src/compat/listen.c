@@ -24,11 +24,9 @@ PUBLIC int mtcp_socket(mctx_t mctx, int domain, int type, int protocol)
 
 PUBLIC int mtcp_bind(mctx_t mctx, int sockid, const struct sockaddr *addr, socklen_t addrlen)
 {
-    struct socket *socket = socket_find(mctx, sockid);
+    struct socket *socket = network_socket_find(mctx, sockid);
     if (!socket)
         return -1;
-    if (!is_stream(socket) && socket->state != SOCKET_LISTENER)
-        return fail(ENOTSOCK);
     if (socket->state != SOCKET_FRESH || socket->is_bound || !addr ||
         addrlen < sizeof(struct sockaddr_in) || addr->sa_family != AF_INET)
         return fail(EINVAL);
@@ -50,11 +48,9 @@ static bool listens_on(const struct mtcp_context *context, in_port_t port)
 
 PUBLIC int mtcp_listen(mctx_t mctx, int sockid, int backlog)
 {
-    struct socket *socket = socket_find(mctx, sockid);
+    struct socket *socket = network_socket_find(mctx, sockid);
     if (!socket)
         return -1;
-    if (!is_stream(socket) && socket->state != SOCKET_LISTENER)
-        return fail(ENOTSOCK);
     if (backlog < 1 || (backlog > mctx->capacity && backlog > USUAL_BACKLOG) ||
         (is_stream(socket) && socket->state != SOCKET_FRESH))
         return fail(EINVAL);

@@ -5,17 +5,6 @@
 #include <string.h>
 #include <sys/ioctl.h>
 
-/* A stream or a listener, or NULL with errno set. */
-static struct socket *find_network_socket(struct mtcp_context *context, int id)
-{
-    struct socket *socket = socket_find(context, id);
-    if (socket && !is_stream(socket) && socket->state != SOCKET_LISTENER) {
-        errno = ENOTSOCK;
-        return NULL;
-    }
-    return socket;
-}
-
 static int give_address(const void *address, struct sockaddr *to, socklen_t *length)
 {
     if (!to || !length)
@@ -29,7 +18,7 @@ static int give_address(const void *address, struct sockaddr *to, socklen_t *len
 
 PUBLIC int mtcp_getsockname(mctx_t mctx, int sockid, struct sockaddr *addr, socklen_t *addrlen)
 {
-    struct socket *socket = find_network_socket(mctx, sockid);
+    struct socket *socket = network_socket_find(mctx, sockid);
     if (!socket)
         return -1;
     if (is_connection(socket)) {
@@ -57,7 +46,7 @@ static void refresh(struct mtcp_context *context, struct socket *socket)
 
 PUBLIC int mtcp_getpeername(mctx_t mctx, int sockid, struct sockaddr *addr, socklen_t *addrlen)
 {
-    struct socket *socket = find_network_socket(mctx, sockid);
+    struct socket *socket = network_socket_find(mctx, sockid);
     if (!socket)
         return -1;
     refresh(mctx, socket);
@@ -71,7 +60,7 @@ PUBLIC int mtcp_getpeername(mctx_t mctx, int sockid, struct sockaddr *addr, sock
 PUBLIC int mtcp_getsockopt(mctx_t mctx, int sockid, int level, int optname, void *optval,
                            socklen_t *optlen)
 {
-    struct socket *socket = find_network_socket(mctx, sockid);
+    struct socket *socket = network_socket_find(mctx, sockid);
     if (!socket)
         return -1;
     if (level != SOL_SOCKET || optname != SO_ERROR || !is_stream(socket))
@@ -100,7 +89,7 @@ PUBLIC int mtcp_setsockopt(mctx_t mctx, int sockid, int level, int optname, cons
     (void)optname;
     (void)optval;
     (void)optlen;
-    return find_network_socket(mctx, sockid) ? 0 : -1;
+    return network_socket_find(mctx, sockid) ? 0 : -1;
 }
 
 PUBLIC int mtcp_setsock_nonblock(mctx_t mctx, int sockid)
@@ -114,7 +103,7 @@ PUBLIC int mtcp_setsock_nonblock(mctx_t mctx, int sockid)
 
 PUBLIC int mtcp_socket_ioctl(mctx_t mctx, int sockid, int request, void *argp)
 {
-    struct socket *socket = find_network_socket(mctx, sockid);
+    struct socket *socket = network_socket_find(mctx, sockid);
     int *value = argp;
     if (!socket)
         return errno == ENOTSOCK ? fail(EBADF) : -1;

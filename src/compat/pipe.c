@@ -16,13 +16,14 @@ enum {
 struct pipe_end {
     const struct socket *socket; /* NULL once closed */
     bool has_input;              /* some of the bytes are from the other end */
+    bool is_closing;
     uint32_t edges;
+    unsigned sleepers;
 };
 
 struct pipe {
     pthread_mutex_t lock;
     struct pipe_end ends[2];
-    unsigned sleepers;
     size_t start;
     size_t length;
     char bytes[PIPE_SIZE];
@@ -51,23 +52,24 @@ static struct pipe_end *other_end(const struct socket *socket)
 static int await_change(const struct socket *socket)
 {
     struct pipe *pipe = socket->pipe;
+    struct pipe_end *own = own_end(socket);
     unsigned seen = atomic_load(&changes);
     if (socket->nonblocking || atomic_load(&exit_is_forced))
         return socket->nonblocking ? EAGAIN : EINTR;
     int saved_errno = errno;
-    pipe->sleepers++;
+    own->sleepers++;
     pthread_mutex_unlock(&pipe->lock);
     syscall(SYS_futex, &changes, FUTEX_WAIT_PRIVATE, seen, NULL);
     pthread_mutex_lock(&pipe->lock);
-    pipe->sleepers--;
+    own->sleepers--;
     errno = saved_errno;
-    return 0;
+    return own->is_closing ? EBADF : 0;
 }
 
 static void announce(struct mtcp_context *context, const struct socket *from, uint32_t events)
 {
     other_end(from)->edges |= events;
-    if (from->pipe->sleepers > 0)
+    if (own_end(from)->sleepers + other_end(from)->sleepers > 0)
         pipes_wake_all();
     if (atomic_exchange(&context->awaits_pipes, false))
         pillion_wake(context->worker);
@@ -95,7 +97,7 @@ ssize_t pipe_read(struct mtcp_context *context, struct socket *end, char *data, 
     while (!error && pipe->length == 0 && other_end(end)->socket)
         error = await_change(end);
     size = size < pipe->length ? size : pipe->length;
-    if (size > 0) {
+    if (!error && size > 0) {
         memcpy(data, pipe->bytes + pipe->start, size);
         if (!peek)
             discard(context, end, size);
@@ -164,6 +166,14 @@ void pipe_close(struct mtcp_context *context, struct socket *end)
 {
     struct pipe *pipe = end->pipe;
     pthread_mutex_lock(&pipe->lock);
+    /* Threads that are blocked on this end must leave before its id and its memory go. */
+    own_end(end)->is_closing = true;
+    while (own_end(end)->sleepers > 0) {
+        pipes_wake_all();
+        pthread_mutex_unlock(&pipe->lock);
+        usleep(100);
+        pthread_mutex_lock(&pipe->lock);
+    }
     announce(context, end, MTCP_EPOLLIN | MTCP_EPOLLOUT);
     bool was_last = !other_end(end)->socket;
     own_end(end)->socket = NULL;

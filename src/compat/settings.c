@@ -216,8 +216,7 @@ static bool find_ports(struct reading *reading, const char *path)
         return false;
     }
     for (unsigned i = 1; i < line->count; i++) {
-        char *name = reading->port_names[i];
-        name[strcspn(name, ":")] = '\0'; /* as in dpdk0:1 */
+        const char *name = without_suffix(reading->port_names[i]);
         if (strlen(name) < IF_NAMESIZE && if_nametoindex(name) > 0)
             add_port(name, reading->settings);
         else if (strcmp(name, "all") == 0)

@@ -42,12 +42,8 @@ static inline ssize_t try_read(struct mtcp_context *context, struct socket *sock
                           : pillion_receive(context->worker, socket->handle, data, size);
     if (likely(result > 0 && !peek)) {
         socket->quiet_sweeps = 0;
-        if ((size_t)result < size)
-            socket->drained_round = context->round;
         if (unlikely(socket->mask & MTCP_EPOLLET))
             announce_end(context, socket);
-    } else if (result == 0) {
-        socket->drained_round = context->round;
     } else if (result < 0 && result != -EAGAIN) {
         connection_note_error(context, socket, (int)-result);
         return socket->state == SOCKET_RESET ? 0 : -ENOTCONN;
@@ -168,50 +164,48 @@ PUBLIC ssize_t mtcp_write(mctx_t mctx, int sockid, const char *buf, size_t len)
     return stream_write(mctx, socket, buf, len);
 }
 
-/* The vector calls return an int. */
-static size_t part_that_counts(const struct iovec *part, int total)
+typedef ssize_t part_mover(struct mtcp_context *context, struct socket *socket, char *data,
+                           size_t size, bool is_first);
+
+/* Moves parts until one falls short. With no bytes to move, it is the call for none. */
+static int move_parts(struct mtcp_context *context, int id, const struct iovec *parts, int count,
+                      part_mover *move)
 {
-    size_t room = INT_MAX - total;
-    return part->iov_len < room ? part->iov_len : room;
+    struct socket *socket = socket_find(context, id);
+    if (!socket)
+        return -1;
+    int total = 0;
+    for (int i = 0; i < count; i++) {
+        size_t room = INT_MAX - total;
+        size_t size = parts[i].iov_len < room ? parts[i].iov_len : room;
+        ssize_t moved = size > 0 ? move(context, socket, parts[i].iov_base, size, total == 0) : 0;
+        if (moved != (ssize_t)size)
+            return moved < 0 && total > 0 ? total : total + (int)moved;
+        total += (int)moved;
+    }
+    return total > 0 ? total : (int)move(context, socket, NULL, 0, true);
+}
+
+static ssize_t read_part(struct mtcp_context *context, struct socket *socket, char *data,
+                         size_t size, bool is_first)
+{
+    return is_first ? stream_read(context, socket, data, size, false)
+                    : try_read(context, socket, data, size, false);
+}
+
+static ssize_t write_part(struct mtcp_context *context, struct socket *socket, char *data,
+                          size_t size, bool is_first)
+{
+    ssize_t result = stream_write(context, socket, data, size);
+    return is_first && result < 0 && errno == EAGAIN && !socket->nonblocking ? 0 : result;
 }
 
 PUBLIC int mtcp_readv(mctx_t mctx, int sockid, const struct iovec *iov, int numIOV)
 {
-    struct socket *socket = socket_find(mctx, sockid);
-    if (!socket)
-        return -1;
-    int total = 0;
-    for (int i = 0; i < numIOV; i++) {
-        size_t size = part_that_counts(&iov[i], total);
-        if (size == 0)
-            continue;
-        ssize_t result = total == 0 ? stream_read(mctx, socket, iov[i].iov_base, size, false)
-                                    : try_read(mctx, socket, iov[i].iov_base, size, false);
-        if (result <= 0)
-            return total > 0 ? total : (int)result;
-        total += (int)result;
-        if ((size_t)result < size)
-            break;
-    }
-    return total > 0 ? total : (int)stream_read(mctx, socket, NULL, 0, false);
+    return move_parts(mctx, sockid, iov, numIOV, read_part);
 }
 
 PUBLIC int mtcp_writev(mctx_t mctx, int sockid, const struct iovec *iov, int numIOV)
 {
-    struct socket *socket = socket_find(mctx, sockid);
-    if (!socket)
-        return -1;
-    int total = 0;
-    for (int i = 0; i < numIOV; i++) {
-        size_t size = part_that_counts(&iov[i], total);
-        if (size == 0)
-            continue;
-        ssize_t result = stream_write(mctx, socket, iov[i].iov_base, size);
-        if (result < 0 && total == 0)
-            return errno == EAGAIN && !socket->nonblocking ? 0 : -1;
-        total += result > 0 ? (int)result : 0;
-        if (result != (ssize_t)size)
-            break;
-    }
-    return total > 0 ? total : (int)write_nothing(mctx, socket);
+    return move_parts(mctx, sockid, iov, numIOV, write_part);
 }

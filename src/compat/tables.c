@@ -72,7 +72,7 @@ static bool add_neighbour(const struct line *line, struct prefix prefix, struct 
 /* A file whose `port` line alone was changed leaves names such as dpdk0 in this one. */
 static bool is_for_our_device(const struct line *line, const struct settings *settings)
 {
-    const char *name = line->words[1];
+    const char *name = without_suffix(line->words[1]);
     if (settings->port_count == 0 || strcmp(name, settings->ports[0]) == 0)
         return settings->port_count > 0;
     if (settings->port_count == 1 && if_nametoindex(name) == 0) {

@@ -36,7 +36,7 @@ def test_calls(group, build, testbed):
 @pytest.mark.parametrize(
     "group",
     [
-        pytest.param("sockets", marks=pytest.mark.kernel_tcp(connections=13)),
+        pytest.param("sockets", marks=pytest.mark.kernel_tcp(connections=14)),
         pytest.param("epoll", marks=pytest.mark.kernel_tcp(connections=24)),
         pytest.param("blocking", marks=pytest.mark.kernel_tcp(connections=10)),
     ],

@@ -154,6 +154,11 @@ def test_a_bad_line_is_refused_with_its_place_and_cause(run, name, text, cause):
     assert cause in result.stderr
 
 
+def test_a_route_may_name_its_port_with_a_suffix(run):
+    result = run({MAIN: "port = lo:1", ROUTES: "ROUTES 1\n198.19.0.0/24 lo:1\n"})
+    assert (result.stdout.splitlines()[-1], result.stderr) == ("route 198.19.0.0/24", "")
+
+
 def test_a_route_for_a_port_that_was_renamed_is_kept_with_a_notice(run):
     result = run(FILES | {ROUTES: "ROUTES 1\n198.19.0.0/24 dpdk0\n"})
     assert "route 198.19.0.0/24\n" in result.stdout

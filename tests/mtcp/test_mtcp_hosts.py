@@ -113,7 +113,7 @@ def test_statistics_are_printed_whatever_stat_print_names(testbed, serve):
 
 @pytest.mark.kernel_tcp(connections=1)
 def test_io_kernel_attaches_nothing(testbed, serve):
-    serve("io = kernel")
+    serve("xdp = native\nio = kernel")
     assert_echoes(testbed.peer, testbed.dut.address())
     assert testbed.dut.xdp_program() is None
 

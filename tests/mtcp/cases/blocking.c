@@ -61,11 +61,6 @@ static void read_waits_for_bytes_and_for_the_end(void **state)
     join_later();
 }
 
-static void take_pattern(int socket)
-{
-    socket_expect_pattern(socket, LARGE);
-}
-
 static void write_waits_until_all_is_queued(void **state)
 {
     (void)state;

@@ -46,11 +46,6 @@ static void the_read_before_the_end_brings_another_edge(void **state)
     expect_no_event();
 }
 
-static void take_pattern(int socket)
-{
-    socket_expect_pattern(socket, LARGE);
-}
-
 static void room_after_a_short_write_is_an_edge(void **state)
 {
     (void)state;

@@ -1,6 +1,7 @@
 /* SPDX-License-Identifier: MIT */
 #include "fixture.h"
 
+#include <stdio.h>
 #include <sys/ioctl.h>
 #include <time.h>
 
@@ -158,6 +159,16 @@ int64_t now_ms(void)
     return now.tv_sec * 1000LL + now.tv_nsec / 1000000;
 }
 
+bool thread_sleeps(int thread)
+{
+    char text[256];
+    snprintf(text, sizeof(text), "/proc/self/task/%d/stat", thread);
+    FILE *file = fopen(text, "r");
+    assert_non_null(fgets(text, sizeof(text), file));
+    fclose(file);
+    return strstr(text, ") S ");
+}
+
 const char *pattern(void)
 {
     static uint32_t words[LARGE / sizeof(uint32_t)];
@@ -175,6 +186,11 @@ void socket_expect_pattern(int socket, size_t size)
         assert_true(part > 0 && memcmp(got, pattern() + at, part) == 0);
         at += part;
     }
+}
+
+void take_pattern(int socket)
+{
+    socket_expect_pattern(socket, LARGE);
 }
 
 static struct {

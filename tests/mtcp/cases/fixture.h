@@ -70,10 +70,12 @@ int socket_error(int id);
 /* Waits until the reset has arrived, without a read, a write or an epoll wait. */
 void reset_by_peer(struct link link);
 int64_t now_ms(void);
+bool thread_sleeps(int thread);
 
 /* LARGE bytes in which a misplaced piece shows. */
 const char *pattern(void);
 void socket_expect_pattern(int socket, size_t size);
+void take_pattern(int socket); /* all of it */
 
 /* Runs `action` in another thread, once this one has had time to fall asleep. */
 void later(void (*action)(int), int argument);

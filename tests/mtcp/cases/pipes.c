@@ -1,6 +1,8 @@
 /* SPDX-License-Identifier: MIT */
 #include "fixture.h"
 
+#include <stdatomic.h>
+
 enum {
     PIPE_SIZE = 10240
 };
@@ -105,6 +107,28 @@ static void another_thread_wakes_a_wait_or_a_read(void **state)
     }
 }
 
+static atomic_int reader;
+
+static void *read_in_vain(void *error)
+{
+    reader = gettid();
+    *(int *)error = mtcp_read(ctx, ends[0], &(char){0}, 1) < 0 ? errno : 0;
+    return NULL;
+}
+
+static void the_contexts_end_releases_a_blocked_thread(void **state)
+{
+    (void)state;
+    pthread_t thread;
+    int error = 0;
+    open_pipe(true);
+    assert_int_equal(pthread_create(&thread, NULL, read_in_vain, &error), 0);
+    EVENTUALLY(reader && thread_sleeps(reader));
+    open_context((struct mtcp_conf){0});
+    assert_int_equal(pthread_join(thread, NULL), 0);
+    assert_int_equal(error, EBADF);
+}
+
 static void a_pipe_needs_two_ids(void **state)
 {
     (void)state;
@@ -116,9 +140,13 @@ static void a_pipe_needs_two_ids(void **state)
 int run_pipe_cases(void)
 {
     const struct CMUnitTest cases[] = {
-        CASE(either_end_writes_to_one_buffer),       CASE(the_other_end_outlives_a_close),
-        CASE(events_come_by_level_or_by_edge),       CASE(a_ready_pipe_starves_no_connection),
-        CASE(another_thread_wakes_a_wait_or_a_read), CASE(a_pipe_needs_two_ids),
+        CASE(either_end_writes_to_one_buffer),
+        CASE(the_other_end_outlives_a_close),
+        CASE(events_come_by_level_or_by_edge),
+        CASE(a_ready_pipe_starves_no_connection),
+        CASE(another_thread_wakes_a_wait_or_a_read),
+        CASE(the_contexts_end_releases_a_blocked_thread),
+        CASE(a_pipe_needs_two_ids),
     };
     return cmocka_run_group_tests(cases, start_library, stop_library);
 }

@@ -4,7 +4,6 @@
 
 #include <signal.h>
 #include <stdatomic.h>
-#include <stdio.h>
 
 static pthread_t main_thread;
 static atomic_int handled_on_main;
@@ -17,18 +16,9 @@ static void count_signal(int number)
     atomic_fetch_add(pthread_self() == main_thread ? &handled_on_main : &handled_elsewhere, 1);
 }
 
-static bool main_thread_sleeps(void)
-{
-    char text[256] = "";
-    FILE *file = fopen("/proc/self/stat", "r");
-    assert_non_null(fgets(text, sizeof(text), file));
-    fclose(file);
-    return strstr(text, ") S ");
-}
-
 static void signal_this_thread(int number)
 {
-    EVENTUALLY(main_thread_sleeps());
+    EVENTUALLY(thread_sleeps(getpid()));
     raise(number);
 }
 
@@ -113,6 +103,28 @@ static void no_other_signal_interrupts_a_wait(void **state)
     EVENTUALLY(handled_on_main == 1);
 }
 
+static void interrupt_and_listen(int socket)
+{
+    signal_this_thread(SIGINT);
+    socket_deafen(socket, false);
+}
+
+static void sigint_is_not_swallowed_while_destroy_waits_for_a_peer(void **state)
+{
+    signal(SIGINT, count_signal);
+    assert_int_equal(start(state), 0);
+    struct link link = accept_link();
+    socket_deafen(link.socket, true);
+    put(link.id, "unheard");
+    mtcp_destroy_context(ctx);
+    ctx = NULL;
+    later(interrupt_and_listen, link.socket);
+    mtcp_destroy();
+    join_later();
+    signal(SIGINT, SIG_DFL);
+    assert_int_equal(handled_elsewhere, 1);
+}
+
 #define SIGNAL_CASE(name) cmocka_unit_test_setup_teardown(name, start, stop)
 
 int run_signal_cases(void)
@@ -123,6 +135,7 @@ int run_signal_cases(void)
         SIGNAL_CASE(sigint_without_a_handler_forces_the_exit),
         SIGNAL_CASE(a_forced_exit_ends_a_read_of_a_pipe),
         SIGNAL_CASE(no_other_signal_interrupts_a_wait),
+        cmocka_unit_test_teardown(sigint_is_not_swallowed_while_destroy_waits_for_a_peer, stop),
     };
     return cmocka_run_group_tests(cases, NULL, NULL);
 }

@@ -222,6 +222,19 @@ static void a_close_delivers_the_reply_to_an_unread_request(void **state)
     assert_int_equal(recv(link.socket, &(char){0}, 1, 0), 0);
 }
 
+static void bytes_left_unread_do_not_turn_a_close_into_a_reset(void **state)
+{
+    (void)state;
+    struct link link = accept_blocking();
+    socket_say(link.socket, "request");
+    expect(link.id, "request");
+    /* These arrive without a wait in between. */
+    socket_say(link.socket, "\r\n");
+    EVENTUALLY(unread(link.id) == 2);
+    assert_int_equal(mtcp_close(ctx, link.id), 0);
+    assert_int_equal(recv(link.socket, &(char){0}, 1, 0), 0);
+}
+
 static void an_abort_resets(void **state)
 {
     (void)state;
@@ -267,6 +280,7 @@ int run_socket_cases(void)
         CASE(a_reset_reads_as_the_end_of_the_stream),
         CASE(writes_after_a_reset_end_in_an_error_event),
         CASE(a_close_delivers_the_reply_to_an_unread_request),
+        CASE(bytes_left_unread_do_not_turn_a_close_into_a_reset),
         CASE(an_abort_resets),
         CASE(a_client_beyond_the_ids_is_reset),
         CASE(num_cores_counts_only_before_init),
