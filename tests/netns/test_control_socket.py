@@ -20,6 +20,7 @@ from operating import (
     dial,
     message,
     samples,
+    socket_name,
     status_of,
 )
 from pillion_lab.waiting import wait_until
@@ -28,6 +29,7 @@ from transfers import assert_serves
 pytestmark = pytest.mark.commands("setpriv", "prlimit")
 
 COMMANDS = [["status"], ["stats", "--interval", 0], ["conns"], ["metrics"]]
+SO_PASSRIGHTS = 83
 REFUSAL = "answers only root and its own user"
 
 
@@ -148,7 +150,18 @@ def test_a_program_without_a_free_descriptor_still_answers(testbed, httpd, opera
         testbed.dut.run(["prlimit", "--pid", pid, f"--nofile={2 * limit}:"])
 
 
-def test_a_stopped_program_does_not_hang_the_commands(httpd, operator):
+def assert_takes_no_descriptor_before_admission(host, pid):
+    with host.socket(socket.AF_UNIX, socket.SOCK_SEQPACKET) as client:
+        try:
+            client.getsockopt(socket.SOL_SOCKET, SO_PASSRIGHTS)
+        except OSError:
+            return  # before Linux 6.16, a socket cannot refuse them
+        client.connect(socket_name(pid))
+        with pytest.raises(PermissionError):
+            socket.send_fds(client, [message(b"program")], [0])
+
+
+def test_a_stopped_program_does_not_hang_the_commands(testbed, httpd, operator):
     httpd.process.send_signal(signal.SIGSTOP)
     try:
         wait_until(
@@ -159,6 +172,7 @@ def test_a_stopped_program_does_not_hang_the_commands(httpd, operator):
             result = operator.run(*words, "--timeout", 0.1, status=1)
             assert f"(pid {httpd.process.pid}): it does not answer" in result.stderr
         assert samples(result.stdout, "pillion_up") == [0]
+        assert_takes_no_descriptor_before_admission(testbed.dut, httpd.process.pid)
     finally:
         httpd.process.send_signal(signal.SIGCONT)
     operator.run("status")

@@ -230,12 +230,12 @@ def test_a_long_rule_is_quoted_whole_or_marked_as_cut(testbed, bypassed):
 
 
 def test_a_name_never_becomes_a_command(testbed, bypassed):
-    name = "c; flush ruleset"
+    name = "c; add table inet intruder"
     hook = '"type": "filter", "hook": "input", "prio": 0, "policy": "drop"'
     table = '{"table": {"family": "inet", "name": "t"}}'
     odd = f'{{"chain": {{"family": "inet", "table": "t", "name": "{name}", {hook}}}}}'
     load(testbed, f'{{"nftables": [{table}, {odd}]}}', ["nft", "-j", "-f"])
     load(testbed, "add chain inet t c")
-    for _ in range(2):
-        [finding] = bypassed()
-        assert name in finding["message"]
+    [finding] = bypassed()
+    assert name in finding["message"]
+    assert testbed.dut.run(["nft", "list", "tables"]).stdout == "table inet t\n"
