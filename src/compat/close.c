@@ -45,11 +45,12 @@ void connection_note_events(struct mtcp_context *context, struct socket *socket,
     }
 }
 
-/* They would make the close a reset, where mTCP delivers what is queued and then a FIN. */
-static void discard_unread(const struct mtcp_context *context, int handle)
+/* Unread bytes make a close a reset, which would lose what mTCP promises to deliver. */
+static void spare_queued_bytes(const struct mtcp_context *context, int handle)
 {
     int unread = pillion_get_option(context->worker, handle, PILLION_OPTION_UNREAD);
-    if (unlikely(unread > 0))
+    if (unlikely(unread > 0) &&
+        pillion_get_option(context->worker, handle, PILLION_OPTION_UNACKNOWLEDGED) > 0)
         pillion_consume(context->worker, handle, unread);
 }
 
@@ -58,7 +59,7 @@ void socket_close(struct mtcp_context *context, struct socket *socket)
     if (socket->epoll)
         epoll_remove(context, socket);
     if (likely(is_connection(socket))) {
-        discard_unread(context, socket->handle);
+        spare_queued_bytes(context, socket->handle);
         pillion_close(context->worker, socket->handle);
         context->connection_count--;
     } else if (socket->state == SOCKET_LISTENER) {

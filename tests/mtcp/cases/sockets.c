@@ -216,23 +216,24 @@ static void a_close_delivers_the_reply_to_an_unread_request(void **state)
     struct link link = accept_link();
     socket_say(link.socket, "request");
     EVENTUALLY(unread(link.id) == 7);
+    expect(link.id, "request");
+    /* These arrive without a wait in between. */
+    socket_say(link.socket, "\r\n");
+    EVENTUALLY(unread(link.id) == 2);
     ssize_t taken = mtcp_write(ctx, link.id, pattern(), LARGE);
     assert_int_equal(mtcp_close(ctx, link.id), 0);
     socket_expect_pattern(link.socket, taken);
     assert_int_equal(recv(link.socket, &(char){0}, 1, 0), 0);
 }
 
-static void bytes_left_unread_do_not_turn_a_close_into_a_reset(void **state)
+static void a_close_with_unread_bytes_and_no_reply_resets(void **state)
 {
     (void)state;
     struct link link = accept_blocking();
     socket_say(link.socket, "request");
-    expect(link.id, "request");
-    /* These arrive without a wait in between. */
-    socket_say(link.socket, "\r\n");
-    EVENTUALLY(unread(link.id) == 2);
+    assert_int_equal(mtcp_read(ctx, link.id, &(char){0}, 1), 1);
     assert_int_equal(mtcp_close(ctx, link.id), 0);
-    assert_int_equal(recv(link.socket, &(char){0}, 1, 0), 0);
+    socket_expect_reset(link.socket);
 }
 
 static void an_abort_resets(void **state)
@@ -280,7 +281,7 @@ int run_socket_cases(void)
         CASE(a_reset_reads_as_the_end_of_the_stream),
         CASE(writes_after_a_reset_end_in_an_error_event),
         CASE(a_close_delivers_the_reply_to_an_unread_request),
-        CASE(bytes_left_unread_do_not_turn_a_close_into_a_reset),
+        CASE(a_close_with_unread_bytes_and_no_reply_resets),
         CASE(an_abort_resets),
         CASE(a_client_beyond_the_ids_is_reset),
         CASE(num_cores_counts_only_before_init),
