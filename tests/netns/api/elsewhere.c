@@ -5,6 +5,8 @@
 
 #include <net/if.h>
 #include <poll.h>
+#include <stdio.h>
+#include <stdlib.h>
 
 static void talk(struct pair pair)
 {
@@ -56,6 +58,26 @@ static void a_connection_goes_whichever_way_its_route_does(void **state)
         assert_int_equal(pillion_send(rig.worker, handle, "x", 1), -ECONNREFUSED);
     }
     assert_int_equal(counter("kernel_connections"), 10);
+}
+
+static bool next_connection_is_linuxs(void)
+{
+    uint64_t before = counter("kernel_connections");
+    assert_int_equal(pillion_close(rig.worker, connect_to(rig.worker, rig.peer_v4, 8000)), 0);
+    return counter("kernel_connections") > before;
+}
+
+static void the_next_connection_follows_a_changed_route(void **state)
+{
+    (void)state;
+    char command[100];
+    assert_false(next_connection_is_linuxs());
+    for (int is_added = 1; is_added >= 0; is_added--) {
+        snprintf(command, sizeof(command), "ip route %s %s via " OTHER_PEER_V4,
+                 is_added ? "add" : "delete", rig.peer_v4);
+        assert_int_equal(system(command), 0); /* NOLINT(cert-env33-c): the test's own text */
+        EVENTUALLY(next_connection_is_linuxs() == is_added);
+    }
 }
 
 static void a_link_local_address_goes_by_the_link_that_it_names(void **state)
@@ -202,6 +224,7 @@ int run_elsewhere_tests(void)
         RIG_TEST(one_listener_serves_every_way_in),
         RIG_TEST(a_listener_may_name_an_address_elsewhere),
         RIG_TEST(a_connection_goes_whichever_way_its_route_does),
+        RIG_TEST(the_next_connection_follows_a_changed_route),
         RIG_TEST(a_link_local_address_goes_by_the_link_that_it_names),
         RIG_TEST(what_is_done_before_the_handshake_follows_it),
         RIG_TEST(an_attempt_takes_the_outgoing_options_and_times_out),
