@@ -15,6 +15,7 @@ void paths_forget_routes(struct paths *paths)
         memset(paths->destinations, 0, sizeof(paths->destinations));
         memset(paths->matches, 0, sizeof(paths->matches));
         paths->known_local.generation = paths->known_on_device.generation = 0;
+        paths->last_source.generation = 0;
         paths->generation = 1;
     }
 }
@@ -236,7 +237,7 @@ static struct ip_address find_source(struct paths *paths, const struct route_key
     return entry->source;
 }
 
-bool paths_choose_source(struct paths *paths, struct flow *flow, uint8_t dscp)
+static bool choose_source(struct paths *paths, struct flow *flow, uint8_t dscp)
 {
     if (ip_is_any(&flow->local))
         flow->local = find_source(paths, &(struct route_key){*flow, dscp});
@@ -247,4 +248,18 @@ bool paths_choose_source(struct paths *paths, struct flow *flow, uint8_t dscp)
     /* As on Linux, rules get a second say once the source is known. */
     const struct hop *hop = paths_find_hop(paths, &(struct route_key){*flow, dscp});
     return hop && hop->terms.way <= HOP_PRIVATE;
+}
+
+/* A client mostly connects to where it last did. */
+bool paths_choose_source(struct paths *paths, struct flow *flow, uint8_t dscp)
+{
+    const struct route_key key = {*flow, dscp};
+    if (is_entry_for(paths, &paths->last_source, &key, false) && !paths->rules.name_users) {
+        flow->local = paths->last_source.source;
+        return true;
+    }
+    if (!choose_source(paths, flow, dscp))
+        return false;
+    paths->last_source = (struct destination){key, paths->generation, false, .source = flow->local};
+    return true;
 }

@@ -50,6 +50,7 @@ struct paths {
     uint64_t spans_due; /* the count of queries at which the spans are worth reading */
     struct checked_address known_local;
     struct checked_address known_on_device;
+    struct destination last_source;
     struct detour detour;
     struct rules rules;
     struct hops hops;
