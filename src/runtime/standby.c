@@ -19,10 +19,10 @@ enum {
     SPARE_TIME_STEP_US = 1000,
     /*
      * Linux sends a loss probe after as little as 2 ms. So at the start, and after an application
-     * has stayed away for long, its next absences are cut short. Each costs a system call.
+     * has stayed away for long, its next absences are cut short, for so many system calls.
      */
     LONG_TAKEOVER_US = 20000,
-    EAGER_WATCHES = 16,
+    EAGER_WATCHES = 128,
     EAGER_ABSENCE_US = 500,
 };
 
@@ -49,16 +49,21 @@ void standby_watch(struct pillion_worker *worker)
         keep_timer_ahead(worker, SHORTEST_ABSENCE_US);
         return;
     }
+    uint64_t due = worker->now + EAGER_ABSENCE_US;
+    if (standby->timer_due <= due && standby->timer_due >= due - EAGER_ABSENCE_US / 2)
+        return;
     standby->eager_watches--;
-    standby->timer_due = worker->now + EAGER_ABSENCE_US;
-    set_timer(standby, standby->timer_due);
+    standby->timer_due = due;
+    set_timer(standby, due);
 }
 
 void standby_relieve(struct pillion_worker *worker)
 {
     struct standby *standby = &worker->standby;
     standby->driving = false;
-    if (monotonic_microseconds() >= standby->driving_since + LONG_TAKEOVER_US)
+    /* The timer that tells it to stop must stay as it is. */
+    if (!atomic_load(&standby->stopping) &&
+        monotonic_microseconds() >= standby->driving_since + LONG_TAKEOVER_US)
         standby->eager_watches = EAGER_WATCHES;
 }
 

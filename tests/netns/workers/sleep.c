@@ -8,6 +8,14 @@ static void sleep_after(const char *step)
     sleep(2);
 }
 
+/* As a loop does that handles events until none is left. */
+static void poll_a_while(struct pillion_worker *worker)
+{
+    struct pillion_event event;
+    for (int i = 0; i < 1000; i++)
+        REQUIRE(pillion_wait(worker, &event, 1, 0) == 0);
+}
+
 /* It has all arrived, and there is room for it. */
 static void echo_to_the_end(struct pillion_worker *worker, int handle)
 {
@@ -28,6 +36,7 @@ void play_sleep(const char *peer)
 
     int incoming = pillion_accept(worker, listener);
     REQUIRE(incoming >= 0);
+    poll_a_while(worker);
     puts("waiting");
     await_input(worker, incoming);
     sleep_after("woken");
