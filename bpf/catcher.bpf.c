@@ -70,7 +70,13 @@ union header {
     __u32 words[sizeof(struct ipv6hdr) / 4];
 };
 
-/* False unless it may be ours. A link-local address names another host on each link. */
+/* Such an address names another host on each link. */
+static __always_inline bool is_link_local(__u32 first_word)
+{
+    return bpf_ntohl(first_word) >> 22 == 0xfe80 >> 6;
+}
+
+/* False unless it may be ours. */
 static __always_inline bool read_header(struct __sk_buff *packet, union header *ip)
 {
     if (packet->ingress_ifindex == LOOPBACK)
@@ -78,7 +84,7 @@ static __always_inline bool read_header(struct __sk_buff *packet, union header *
     if (packet->protocol == bpf_htons(ETH_P_IP))
         return bpf_skb_load_bytes_relative(packet, 0, ip, sizeof(ip->v4), BPF_HDR_START_NET) == 0;
     return bpf_skb_load_bytes_relative(packet, 0, ip, sizeof(ip->v6), BPF_HDR_START_NET) == 0 &&
-           bpf_ntohs(ip->v6.saddr.in6_u.u6_addr16[0]) >> 6 != 0xfe80 >> 6;
+           !is_link_local(ip->v6.saddr.in6_u.u6_addr32[0]);
 }
 
 /* Linux has dealt with options, extension headers and fragments. */
@@ -188,14 +194,29 @@ int on_sink(struct __sk_buff *packet)
     return DROP;
 }
 
+/*
+ * What read_header would refuse must not go to the sink, where it would get no reset. A segment
+ * over loopback shows here the interface that has its address.
+ */
+static __always_inline bool may_be_ours(const struct bpf_sk_lookup *lookup)
+{
+    if (lookup->protocol != IPPROTO_TCP || lookup->ingress_ifindex == LOOPBACK)
+        return false;
+    /* The other family's addresses read as zero. */
+    __u32 difference = lookup->remote_ip4 ^ lookup->local_ip4;
+#pragma unroll
+    for (unsigned i = 0; i < 4; i++)
+        difference |= lookup->remote_ip6[i] ^ lookup->local_ip6[i];
+    return difference != 0 && !is_link_local(lookup->remote_ip6[0]);
+}
+
 /* Linux runs this for a segment that none of its connections takes. */
 SEC("sk_lookup")
 int to_sink(struct bpf_sk_lookup *lookup)
 {
     const __u16 port = lookup->local_port;
     const __u32 only = 0;
-    if (lookup->protocol != IPPROTO_TCP || lookup->ingress_ifindex == LOOPBACK ||
-        !(outgoing_ports[port / 8] & 1 << port % 8))
+    if (!(outgoing_ports[port / 8] & 1 << port % 8) || !may_be_ours(lookup))
         return SK_PASS;
     struct bpf_sock *socket = bpf_map_lookup_elem(&sink, &only);
     if (socket) {

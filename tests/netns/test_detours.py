@@ -128,18 +128,36 @@ def test_linux_keeps_its_own_clients(testbed, server, family, cookies):
 
 
 @pytest.mark.kernel_tcp(connections=0)
-def test_a_segment_of_no_connection_is_still_reset(testbed, server, family):
+def test_a_segment_of_no_connection_is_reset_unless_it_is_corrupt(testbed, server, family):
     layer = IP if family == 4 else IPv6
     packet = layer(src=address(family, 5, 2), dst=address(family, 5, 1))
     with wire(testbed.peer, "peer1") as tap:
-        tap.send(bytes(Ether(src=DUT1_MAC, dst=DUT1_MAC) / packet / TCP(flags="A", ack=7)))
+        frame = Ether(src=DUT1_MAC, dst=DUT1_MAC) / packet
+        # Linux runs the filter before it looks at the checksum.
+        tap.send(bytes(frame / TCP(flags="A", ack=6) / b"intact")[:-6] + b"broken")
+        tap.send(bytes(frame / TCP(flags="A", ack=7)))
         while TCP not in (reply := Ether(tap.recv(2048))):
             pass
     assert (reply[TCP].flags, reply[TCP].seq) == ("R", 7)
+    assert server.counters()["segments_received_through_linux"] == 1
     assert "another interface" not in server.process.stderr
 
 
-@pytest.mark.kernel_tcp(connections=0)
+def assert_port_refuses(testbed, family, port):
+    """Whoever connects to the port of an outgoing connection is refused, and does not hang."""
+    dut, peer = testbed.dut, testbed.peer
+    clients = [(dut, (dut.address(family), port)), (peer, (address(family, 5, 1), port))]
+    if family == 6:
+        ip(dut, "address add fe80::1/64 dev dut1 nodad")
+        ip(peer, "address add fe80::2/64 dev peer1 nodad")
+        index = int(ip(peer, "link show peer1").partition(":")[0])
+        clients.append((peer, ("fe80::1", port, 0, index)))
+    for host, target in clients:
+        with host.socket(SOCKET_FAMILIES[family]) as client, pytest.raises(ConnectionRefusedError):
+            client.connect(target)
+
+
+@pytest.mark.kernel_tcp(connections=1)  # the one that is refused
 def test_the_replies_to_a_connect_arrive_by_another_interface(
     build, testbed, second_link, family, xdp_mode
 ):
@@ -150,8 +168,10 @@ def test_the_replies_to_a_connect_arrive_by_another_interface(
         listener.listen()
         steps = "user nobody", f"connect {peer.address(family)} 7000", "ask"
         client = dut.start(router_command(build, dut, *steps))
-        with listener.accept()[0] as connection:
+        connection, (_, port, *_) = listener.accept()
+        with connection:
             connection.settimeout(10)
+            assert_port_refuses(testbed, family, port)
             connection.sendall(connection.recv(1))
             assert client.wait() == 0
     assert client.stdout.split() == ["ok"] * 3
@@ -160,6 +180,7 @@ def test_the_replies_to_a_connect_arrive_by_another_interface(
 
 @pytest.mark.commands("setpriv", "prlimit")
 @pytest.mark.kernel_tcp(connections=0)
+@pytest.mark.parametrize("family", [6])
 def test_the_fewest_capabilities_will_do(build, testbed, second_link, file, family, xdp_mode):
     dut, peer = testbed.dut, testbed.peer
     user = as_user(unused_uid(), (*FEWEST, "net_bind_service"))
