@@ -83,11 +83,15 @@ def test_a_neighbour_in_use_is_checked_again_and_again(testbed, connection, fami
 
 
 @native
-@pytest.mark.parametrize("announced", [True, False], ids=["announced", "silent"])
-def test_a_download_survives_a_gateways_new_mac(testbed, server, family, announced):
+@pytest.mark.parametrize(
+    ("server", "change"),
+    [("nobody", "announced"), ("nobody", "silent"), ("root", "silent")],
+    indirect=["server"],
+)
+def test_a_download_survives_a_gateways_new_mac(testbed, server, family, change):
     gateways = Gateways(testbed, family)
     silence(testbed)
-    if announced:
+    if change == "announced":
         announce(testbed.peer, "gw11")
     else:
         hurry_neighbours(testbed.dut)
