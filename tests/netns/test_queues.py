@@ -206,6 +206,29 @@ def test_a_new_queue_without_memory_is_reported_and_loses_nothing(build, testbed
         assert_all_serve(connections + connect_many(testbed, stack, 10))
 
 
+@pytest.mark.commands("ethtool")
+@pytest.mark.unsanitized("the model must be the first library to be loaded")
+@pytest.mark.link(queues=4)
+def test_a_changed_rss_table_gets_one_warning(build, testbed):
+    table = testbed.scratch / "rss"
+    table.write_text("0101")
+    set_queues(testbed, 2)
+    model = ["env", f"MODEL_RSS={table}", f"LD_PRELOAD={build}/tests/netns/libmodel-rss.so"]
+    command = httpd_command(build, testbed, "--xdp", "native", "--cores", 2)
+    server = start_listening(testbed.dut, [*model, *command])
+    with ExitStack() as stack:
+        connections = connect_many(testbed, stack, 20)
+        set_queues(testbed, 3)
+        assert_takes_queues(testbed, server, connections, [2])
+        assert "RSS" not in server.stderr
+        table.write_text("0123")
+        set_queues(testbed, 4)
+        server.wait_for_line("the RSS table or key of dut0 has changed")
+        testbed.dut.run(["ethtool", "--features", "dut0", "tso", "off"])  # another notice
+        assert_takes_queues(testbed, server, connections, [3])
+    assert server.stderr.count("RSS") == 1
+
+
 @native_only
 def test_workers_are_spread_over_the_allowed_cpus(start_httpd, site):
     allowed = sorted(os.sched_getaffinity(0))[-2:]
