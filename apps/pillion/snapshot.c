@@ -43,13 +43,13 @@ json_t *snapshot_identity(const json_t *program)
     return identity;
 }
 
-void snapshot_print_title(const json_t *identity)
+const char *snapshot_title(const json_t *identity)
 {
-    char title[PROGRAM_TITLE_SIZE];
+    static char title[PROGRAM_TITLE_SIZE];
     struct control_program program = {.pid = (pid_t)number_in(identity, "pid")};
     if (json_is_string(json_object_get(identity, "name")))
         snprintf(program.name, sizeof(program.name), "%s", string_in(identity, "name"));
-    fputs(program_title(&program, title), stdout);
+    return program_title(&program, title);
 }
 
 static int read_queues(struct inquiry *inquiry, unsigned worker, json_t *queues)

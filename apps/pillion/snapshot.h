@@ -26,8 +26,8 @@ struct snapshot snapshot_take(const struct selection *selection);
 json_t *snapshot_identify(const struct control_program *program);
 json_t *snapshot_identity(const json_t *program);
 
-/* Such as "pillion-httpd (pid 1234)", with no line feed. */
-void snapshot_print_title(const json_t *identity);
+/* Such as "pillion-httpd (pid 1234)". It lasts until the next call. */
+const char *snapshot_title(const json_t *identity);
 
 /* A new object with the sums of the workers' counters. */
 json_t *snapshot_totals(const json_t *program);

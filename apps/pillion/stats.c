@@ -49,7 +49,7 @@ static void print_program(const json_t *program, bool nonzero)
     size_t index;
     json_t *queue;
 
-    snapshot_print_title(program);
+    fputs(snapshot_title(program), stdout);
     putchar('\n');
     print_table("Now", json_object_get(program, "gauges"), nonzero);
     print_table("Counters", json_object_get(program, "counters"), nonzero);

@@ -104,7 +104,7 @@ static void print_program(const json_t *program)
     size_t index;
     json_t *item;
 
-    snapshot_print_title(program);
+    fputs(snapshot_title(program), stdout);
     if (json_is_string(json_object_get(program, "interface")))
         printf(" on %s", string_in(program, "interface"));
     printf(", user %s", string_in(program, "user"));

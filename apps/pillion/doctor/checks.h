@@ -20,7 +20,5 @@ void check_programs(json_t *findings, const struct facts *facts);
 
 /* programs.c: a new array of the running programs' listeners, with each address and port once. */
 json_t *running_listeners(const struct facts *facts);
-/* Such as "pillion-httpd (pid 1234)". It lasts until the next call. */
-const char *title_of(const json_t *program);
 
 #endif

@@ -1,10 +1,7 @@
 /* SPDX-License-Identifier: MIT */
 /* The running programs, and what their counters say has gone wrong since they started. */
-#include <stdio.h>
-
 #include "pillion/doctor/checks.h"
 #include "pillion/glossary.h"
-#include "pillion/interface.h"
 #include "pillion/snapshot.h"
 #include "pillion/text.h"
 
@@ -28,15 +25,6 @@ static const struct remedy {
     {"drop_ipsec_policy", "run the program with --io kernel, since Pillion has no IPsec"},
     {"xdp_passed_no_socket", "start the program that was killed again"},
 };
-
-const char *title_of(const json_t *program)
-{
-    static char title[PROGRAM_TITLE_SIZE];
-    struct control_program known = {.pid = (pid_t)number_in(program, "pid")};
-    if (json_is_string(json_object_get(program, "name")))
-        snprintf(known.name, sizeof(known.name), "%s", string_in(program, "name"));
-    return program_title(&known, title);
-}
 
 json_t *running_listeners(const struct facts *facts)
 {
@@ -78,23 +66,23 @@ static void check_program(json_t *findings, const struct facts *facts, const jso
     const json_t *workers = json_object_get(program, "workers");
     if (json_object_get(program, "error")) {
         with_cure(found(findings, UNCHECKED, "programs",
-                        "%s did not tell its workers, ports and drops", title_of(program)),
+                        "%s did not tell its workers, ports and drops", snapshot_title(program)),
                   "%s", string_in(program, "error"));
         return;
     }
-    found(findings, FINE, "programs", "%s, with %zu worker%s", title_of(program),
+    found(findings, FINE, "programs", "%s, with %zu worker%s", snapshot_title(program),
           json_array_size(workers), plural(json_array_size(workers)));
     for (size_t i = 0; i < json_array_size(workers); i++)
         if (flag_in(json_array_get(workers, i), "stuck"))
             with_cure(found(findings, WARNING, "programs", "worker %zu of %s holds on to its lock",
-                            i, title_of(program)),
+                            i, snapshot_title(program)),
                       "see whether its log is blocked, as by a pipe that nobody reads");
 
     json_t *totals = snapshot_totals(program);
     size_t before = json_array_size(findings);
     const char *name;
     json_t *value;
-    report_losses(findings, title_of(program), totals);
+    report_losses(findings, snapshot_title(program), totals);
     json_t *sum = json_object();
     json_object_foreach (totals, name, value)
         if (glossary_drop_reason(name))
@@ -103,12 +91,12 @@ static void check_program(json_t *findings, const struct facts *facts, const jso
         with_command(
             with_cure(found(findings, NOTE, "drops",
                             "%s dropped %lld segment%s for everyday reasons, such as duplicates",
-                            title_of(program), number_in(sum, "others"),
+                            snapshot_title(program), number_in(sum, "others"),
                             plural(number_in(sum, "others"))),
                       "a few are normal; this gives the reasons"),
             "pillion stats --dev %s", facts->word);
     else if (json_array_size(findings) == before)
-        found(findings, FINE, "drops", "%s has dropped nothing", title_of(program));
+        found(findings, FINE, "drops", "%s has dropped nothing", snapshot_title(program));
     json_decref(sum);
     json_decref(totals);
 }

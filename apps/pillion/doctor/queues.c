@@ -1,6 +1,7 @@
 /* SPDX-License-Identifier: MIT */
 /* How receive queues, interrupts, CPUs and workers are matched. */
 #include "pillion/doctor/checks.h"
+#include "pillion/snapshot.h"
 #include "pillion/text.h"
 
 static json_t *with_queue_count(json_t *finding, const struct facts *facts, unsigned count)
@@ -138,7 +139,7 @@ static void check_worker(json_t *findings, const struct facts *facts, const json
         advise_affinity(
             found(findings, WARNING, "interrupts",
                   "worker %lld of %s is on CPU %lld, which none of its queues interrupts",
-                  number_in(worker, "index"), title_of(program), cpu),
+                  number_in(worker, "index"), snapshot_title(program), cpu),
             stray->irq, cpu);
 }
 
@@ -164,14 +165,15 @@ static void check_workers(json_t *findings, const struct facts *facts, const jso
     if (without_queue > 0) {
         json_t *finding = found(findings, WARNING, "queues",
                                 "%s has no queue for %u of its %u workers, which is slow",
-                                title_of(program), without_queue, count);
+                                snapshot_title(program), without_queue, count);
         with_cure(finding, "give it more queues, or lower --cores to %u", count - without_queue);
         if (facts->channels.receive < count && count <= facts->channels.most_receive)
             with_queue_count(finding, facts, count);
     }
     if (placed > (unsigned)CPU_COUNT(&cpus))
         with_cure(found(findings, WARNING, "queues", "%s has %u workers on %d CPU%s",
-                        title_of(program), placed, CPU_COUNT(&cpus), plural(CPU_COUNT(&cpus))),
+                        snapshot_title(program), placed, CPU_COUNT(&cpus),
+                        plural(CPU_COUNT(&cpus))),
                   "allow it more CPUs, or lower --cores");
 }
 
