@@ -143,6 +143,7 @@ static void review_closed(struct kernel_connection *c)
 
 void kernel_connection_close(struct kernel_connection *c)
 {
+    kernel_connections_send_gathered(c->worker);
     if (c->reserved)
         kernel_connection_commit(c, 0);
     bool with_reset = c->error || c->settings.linger == 0 || staged_size(&c->received) > 0;

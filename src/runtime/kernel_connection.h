@@ -65,9 +65,11 @@ struct flow kernel_connection_flow(const struct kernel_connection *c);
 
 /* kernel_stream.c */
 enum {
-    KERNEL_BUFFER_SIZE = 32 * 1024
+    KERNEL_BUFFER_SIZE = 32 * 1024,
+    KERNEL_GATHER_SIZE = 4096,
 };
 
+void kernel_connections_send_gathered(struct pillion_worker *worker);
 /* Takes in what epoll has said of the socket, or asks poll() for the same. */
 void kernel_connection_learn(struct kernel_connection *c, uint32_t events);
 void kernel_connection_refresh(struct kernel_connection *c);

@@ -63,9 +63,26 @@ static ssize_t read_socket(struct kernel_connection *c, void *data, size_t size,
     return outcome(c, EPOLLIN, recv(c->socket, data, size, flags), size);
 }
 
-static ssize_t write_socket(struct kernel_connection *c, const void *data, size_t size)
+static ssize_t write_socket(struct kernel_connection *c, const void *data, size_t size, int flags)
 {
-    return outcome(c, EPOLLOUT, send(c->socket, data, size, MSG_NOSIGNAL), size);
+    return outcome(c, EPOLLOUT, send(c->socket, data, size, flags | MSG_NOSIGNAL), size);
+}
+
+static void write_staged(struct kernel_connection *c, int flags)
+{
+    struct staged_bytes *unsent = &c->unsent;
+    if (c->worker->gathering == c)
+        c->worker->gathering = NULL;
+    if (staged_size(unsent) > 0 && !c->error) {
+        ssize_t sent = write_socket(c, unsent->data + unsent->start, staged_size(unsent), flags);
+        discard(c, unsent, sent > 0 ? (uint32_t)sent : 0);
+    }
+}
+
+void kernel_connections_send_gathered(struct pillion_worker *worker)
+{
+    if (worker->gathering)
+        write_staged(worker->gathering, 0);
 }
 
 static void take_error(struct kernel_connection *c)
@@ -77,12 +94,8 @@ static void take_error(struct kernel_connection *c)
 /* A shutdown would end a handshake that is under way, so the FIN waits for that too. */
 static void flush(struct kernel_connection *c)
 {
-    struct staged_bytes *unsent = &c->unsent;
-    if (staged_size(unsent) > 0 && !c->error) {
-        ssize_t sent = write_socket(c, unsent->data + unsent->start, staged_size(unsent));
-        discard(c, unsent, sent > 0 ? (uint32_t)sent : 0);
-    }
-    if (!c->fin_due || c->connecting || c->error || staged_size(unsent) > 0)
+    write_staged(c, 0);
+    if (!c->fin_due || c->connecting || c->error || staged_size(&c->unsent) > 0)
         return;
     /* It fails on a connection that has ended, whose error has yet to be read. */
     if (shutdown(c->socket, SHUT_WR) == 0)
@@ -216,7 +229,7 @@ static int send_refusal(const struct kernel_connection *c)
     return c->reserved ? -EBUSY : 0;
 }
 
-/* Once it is established, only what Linux left of the last commit is staged. */
+/* Once it is established, only what Linux left of the last write is staged. */
 static int make_way(struct kernel_connection *c)
 {
     if (!c->reserved)
@@ -233,21 +246,44 @@ static ssize_t room_to_stage(struct kernel_connection *c, size_t size)
     return room > 0 ? (ssize_t)min_u64(size, room) : -EAGAIN;
 }
 
-ssize_t kernel_connection_send(struct kernel_connection *c, const void *data, size_t size)
+static ssize_t stage(struct kernel_connection *c, const void *data, size_t size)
 {
-    int refusal = make_way(c);
-    if (refusal || size == 0)
-        return refusal;
-    ssize_t result = staged_size(&c->unsent) > 0 ? -EAGAIN : write_socket(c, data, size);
-    if (result != -EAGAIN || !c->connecting)
-        return result;
-
-    result = room_to_stage(c, size);
+    ssize_t result = room_to_stage(c, size);
     if (result > 0) {
         memcpy(c->unsent.data + c->unsent.end, data, (size_t)result);
         c->unsent.end += (uint32_t)result;
     }
     return result;
+}
+
+/* A short send waits for those that follow it, unless another thread waits or sleeps meanwhile. */
+static bool may_gather(const struct kernel_connection *c, size_t size)
+{
+    return (c->worker->gathering == c || staged_size(&c->unsent) == 0) && !c->connecting &&
+           c->ready & EPOLLOUT && size <= KERNEL_GATHER_SIZE - staged_size(&c->unsent) &&
+           !c->worker->awaited && !atomic_load(&c->worker->sleeping);
+}
+
+ssize_t kernel_connection_send(struct kernel_connection *c, const void *data, size_t size)
+{
+    struct pillion_worker *worker = c->worker;
+    int refusal = send_refusal(c);
+    if (refusal || size == 0)
+        return refusal;
+    if (worker->gathering != c)
+        kernel_connections_send_gathered(worker);
+    if (may_gather(c, size) && stage(c, data, size) > 0) {
+        worker->gathering = c;
+        return (ssize_t)size;
+    }
+    if (worker->gathering)
+        write_staged(c, MSG_MORE);
+
+    refusal = make_way(c);
+    if (refusal)
+        return refusal;
+    ssize_t result = staged_size(&c->unsent) > 0 ? -EAGAIN : write_socket(c, data, size, 0);
+    return result == -EAGAIN && c->connecting ? stage(c, data, size) : result;
 }
 
 ssize_t kernel_connection_reserve(struct kernel_connection *c, void **data, size_t size)

@@ -5,6 +5,7 @@
  * It sleeps on a one-shot timer, which an active application keeps pushing ahead of itself, so it
  * does not run at all under load. Once the application sleeps, the timer fires one last time.
  */
+#include "runtime/kernel_connection.h"
 #include "runtime/worker.h"
 
 #include <errno.h>
@@ -98,6 +99,7 @@ static void drive_until_relieved(struct pillion_worker *worker)
     standby->driving_since = monotonic_microseconds();
     atomic_store(&worker->sleeping, false);
     while (standby->driving && !atomic_load(&standby->stopping)) {
+        kernel_connections_send_gathered(worker);
         bool more = worker_drive(worker);
         if (handles_any_queued(&worker->handles) || worker->device_is_gone ||
             atomic_load(&worker->woken))

@@ -147,6 +147,8 @@ static int run(struct pillion_worker *worker, struct pillion_event *events, int 
 {
     uint64_t deadline = timeout_us < 0 ? NEVER : monotonic_microseconds() + (uint64_t)timeout_us;
     const bool has_xdp = likely(worker->stack->pipeline);
+    if (unlikely(worker->gathering))
+        kernel_connections_send_gathered(worker);
     for (;;) {
         int error = has_xdp ? 0 : kernel_io_wait(worker, has_news(worker) ? 0 : deadline);
         if (error)

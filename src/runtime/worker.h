@@ -83,6 +83,7 @@ struct pillion_worker {
     struct pool held_pool;
     struct pool kernel_connection_pool;
     struct pool kernel_buffer_pool;
+    struct kernel_connection *gathering; /* the one whose latest short sends are still staged */
     struct link closed_kernel_connections;
     struct link finished_kernel_connections;
     bool sleeps_in_epoll;

@@ -36,6 +36,7 @@ def test_calls(group, build, testbed):
 @pytest.mark.parametrize(
     "group",
     [
+        pytest.param("programs", marks=pytest.mark.kernel_tcp(connections=78)),
         pytest.param("sockets", marks=pytest.mark.kernel_tcp(connections=14)),
         pytest.param("epoll", marks=pytest.mark.kernel_tcp(connections=24)),
         pytest.param("blocking", marks=pytest.mark.kernel_tcp(connections=10)),

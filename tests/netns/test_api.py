@@ -108,5 +108,7 @@ def test_kernel_sockets_make_the_system_calls_of_an_epoll_server(
     run_group("round-trips", build, testbed_for_linux, "kernel", strace)
     calls = Counter(line.partition("(")[0] for line in trace.read_text().splitlines())
     rounds = 200
-    assert calls["recvfrom"] == calls["sendto"] == rounds
+    assert calls["recvfrom"] == rounds
+    # The standby, which is not traced, sends the last reply and any after which we are held up.
+    assert rounds / 2 < calls["sendto"] <= rounds
     assert rounds <= sum(count for name, count in calls.items() if "poll" in name) < rounds + 20

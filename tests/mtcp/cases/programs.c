@@ -264,9 +264,11 @@ static void successful_calls_leave_errno_alone(void **state)
     KEEPS_ERRNO(mtcp_close(ctx, id));
 }
 
+static ssize_t queued;
+
 static void read_to_the_end(int socket)
 {
-    socket_expect_pattern(socket, LARGE);
+    socket_expect_pattern(socket, queued);
     assert_int_equal(recv(socket, &(char){0}, 1, 0), 0);
 }
 
@@ -275,7 +277,8 @@ static void closing_data_outlives_the_context_and_the_library(void **state)
     (void)state;
     open_context((struct mtcp_conf){.sndbuf_size = LARGE});
     struct link link = accept_link();
-    assert_int_equal(mtcp_write(ctx, link.id, pattern(), LARGE), LARGE);
+    queued = mtcp_write(ctx, link.id, pattern(), LARGE);
+    assert_true(queued > 0);
     assert_int_equal(mtcp_close(ctx, link.id), 0);
     mtcp_destroy_context(ctx);
     ctx = NULL;
