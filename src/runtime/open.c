@@ -1,9 +1,9 @@
 /* SPDX-License-Identifier: MIT */
 /* Starts the stack on an interface, and stops it. */
 #include "io/xsk.h"
+#include "runtime/bypass.h"
 #include "runtime/kernel_connection.h"
 #include "runtime/kernel_io.h"
-#include "runtime/bypass.h"
 #include "runtime/privileges.h"
 #include "runtime/stacked_device.h"
 #include "runtime/verbs.h"

@@ -26,7 +26,7 @@ struct pillion {
     struct pipeline *pipeline; /* NULL with PILLION_IO_KERNEL, which has no device either */
     struct control *control;   /* NULL if the control socket could not be opened */
     struct bypass_warnings *bypass_warnings;
-    int named_ifindex;         /* where the `pillion` command finds a stack without a pipeline */
+    int named_ifindex; /* where the `pillion` command finds a stack without a pipeline */
     uint64_t started_at;
     unsigned first_queue;
     atomic_uint queue_count; /* of those with a socket; it can grow */
