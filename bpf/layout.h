@@ -6,7 +6,7 @@
 
 enum {
     /* Raise it with any change to this file's layouts, the order of the reasons included. */
-    LAYOUT_VERSION = 2,
+    LAYOUT_VERSION = 3,
 
     LAYOUT_PORTS = 65536,
     LAYOUT_MAX_QUEUES = 1024,
@@ -88,7 +88,8 @@ struct steering {
     __u32 longest_frame; /* in bytes; 0 for no limit */
     __u8 is_followed;    /* a later seat is in use */
     __u8 has_successor;  /* set by XDP: Linux has been given a client of a draining port */
-    __u8 unused[2];
+    __u8 shares_ports;   /* only loaders read this */
+    __u8 unused;
     __u8 ports[LAYOUT_PORTS]; /* enum port_flag, by port in host order */
     /* IPv4 addresses of the interface by their last byte, or 0. A hit saves hashing. */
     __be32 ipv4_cache[256];

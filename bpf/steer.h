@@ -89,10 +89,14 @@ static __always_inline struct steering *table_of(__u32 seat)
     return bpf_map_lookup_elem(&steering, &seat);
 }
 
-/* All cases. The ports of a dead program stay in its table, and must hide no other's. */
+/*
+ * All cases. The ports of a dead program stay in its table, and must hide no other's. Of those that
+ * share a port, the one with the frame's queue gets it, or else the first.
+ */
 static __noinline enum reason steer_among_seats(struct xdp_md *frame, const struct packet *packet)
 {
     enum reason miss = REASON_OTHER_PORT;
+    __u32 first_alive = LAYOUT_SEATS;
 
 #pragma nounroll
     for (__u32 seat = 0; seat < LAYOUT_SEATS; seat++) {
@@ -104,8 +108,8 @@ static __noinline enum reason steer_among_seats(struct xdp_md *frame, const stru
             const enum reason reason = deliver(frame, packet, table, seat, port_flags);
             if (reason != REASON_NONE)
                 return reason;
-            if (has_socket(SLOT_FIRST_SEAT + seat))
-                return relay(frame, seat);
+            if (first_alive == LAYOUT_SEATS && has_socket(SLOT_FIRST_SEAT + seat))
+                first_alive = seat;
             miss = REASON_NO_SOCKET;
         } else if (port_flags && miss == REASON_OTHER_PORT) {
             miss = REASON_OTHER_ADDRESS;
@@ -113,7 +117,7 @@ static __noinline enum reason steer_among_seats(struct xdp_md *frame, const stru
         if (!table->is_followed)
             break;
     }
-    return miss;
+    return first_alive == LAYOUT_SEATS ? miss : relay(frame, first_alive);
 }
 
 /* In line are the two that count for a lone program: its own frames, and Linux's other ports. */

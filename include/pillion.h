@@ -39,6 +39,7 @@ enum pillion_io {
 enum pillion_flag {
     PILLION_DROP_UDP = 1 << 0,          /* drop all UDP on the interface in XDP, Linux's too */
     PILLION_REQUIRE_ZERO_COPY = 1 << 1, /* fail rather than fall back to copy mode */
+    PILLION_SHARE_PORTS = 1 << 2,       /* listen beside other programs that ask for it too */
 };
 
 enum pillion_log_level {

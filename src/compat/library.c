@@ -34,6 +34,7 @@ static bool open_stack(int core)
         .device = settings->port_count > 0 ? settings->ports[0] : NULL,
         .workers = settings->multiprocess ? 1 : settings->conf.num_cores,
         .xdp_mode = has_xdp ? settings->xdp_mode : PILLION_XDP_AUTO,
+        .flags = settings->multiprocess ? PILLION_SHARE_PORTS : 0,
         .worker_memory = memory > LEAST_WORKER_MEMORY ? memory : LEAST_WORKER_MEMORY,
         .log = pass_on,
         .io = settings->io,

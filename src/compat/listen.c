@@ -2,8 +2,6 @@
 /* Making a stream, and the calls of a server. */
 #include "context.h"
 
-#include "notice.h"
-
 #include <string.h>
 
 enum {
@@ -61,9 +59,6 @@ PUBLIC int mtcp_listen(mctx_t mctx, int sockid, int backlog)
     struct sockaddr_in address = ipv4_address(socket->bound.address, socket->bound.port);
     int handle =
         pillion_listen_on(mctx->worker, (struct sockaddr *)&address, sizeof(address), backlog);
-    if (handle == -EADDRINUSE && library.settings.multiprocess)
-        notice("with multiprocess, each process needs a port of its own: to serve one port on "
-               "several cores, remove that key and run a thread for each");
     if (handle < 0)
         return fail(-handle);
     context_configure(mctx, handle);

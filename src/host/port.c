@@ -53,7 +53,7 @@ socklen_t endpoint_to_sockaddr(const struct endpoint *endpoint, int ifindex,
     return sizeof(v6);
 }
 
-static int bind_socket(struct endpoint *endpoint, int ifindex, bool for_server)
+static int bind_socket(struct endpoint *endpoint, int ifindex, enum port_claim claim)
 {
     struct sockaddr_storage storage;
     struct sockaddr *address = (struct sockaddr *)&storage;
@@ -62,9 +62,11 @@ static int bind_socket(struct endpoint *endpoint, int ifindex, bool for_server)
     if (descriptor < 0)
         return -errno;
 
-    int reuse = for_server;
+    int reuse = claim != PORT_FOR_CLIENTS;
     int v6_only = 0;
     setsockopt(descriptor, SOL_SOCKET, SO_REUSEADDR, &reuse, sizeof(reuse));
+    if (claim == PORT_FOR_SERVERS)
+        setsockopt(descriptor, SOL_SOCKET, SO_REUSEPORT, &reuse, sizeof(reuse));
     if (storage.ss_family == AF_INET6)
         setsockopt(descriptor, IPPROTO_IPV6, IPV6_V6ONLY, &v6_only, sizeof(v6_only));
     if (bind(descriptor, address, length) < 0 || getsockname(descriptor, address, &length) < 0) {
@@ -76,20 +78,20 @@ static int bind_socket(struct endpoint *endpoint, int ifindex, bool for_server)
     return descriptor;
 }
 
-int port_reserve(struct endpoint *endpoint, int ifindex, bool for_server)
+int port_reserve(struct endpoint *endpoint, int ifindex, enum port_claim claim)
 {
     bool any_port = endpoint->port == 0;
-    int descriptor = bind_socket(endpoint, ifindex, for_server);
+    int descriptor = bind_socket(endpoint, ifindex, claim);
     /* On a kernel without IPv6, "both families" is IPv4. */
     if (descriptor == -EAFNOSUPPORT && ip_is_any(&endpoint->address)) {
         endpoint->address = ip_from_v4(&(uint32_t){0});
-        descriptor = bind_socket(endpoint, ifindex, for_server);
+        descriptor = bind_socket(endpoint, ifindex, claim);
     }
-    if (descriptor < 0 || !for_server || !any_port)
+    if (descriptor < 0 || claim == PORT_FOR_CLIENTS || !any_port)
         return descriptor;
 
     /* A socket that stops listening keeps only a port that it asked for by number. */
-    int by_number = bind_socket(endpoint, ifindex, for_server);
+    int by_number = bind_socket(endpoint, ifindex, claim);
     close(descriptor);
     return by_number;
 }
@@ -102,7 +104,7 @@ int port_hold(struct port_hold *hold, struct port_budget *budget, struct endpoin
               bool for_server)
 {
     *hold = (struct port_hold){.socket = -1};
-    int socket = port_reserve(endpoint, 0, for_server);
+    int socket = port_reserve(endpoint, 0, for_server ? PORT_FOR_A_SERVER : PORT_FOR_CLIENTS);
     if (socket < 0)
         return socket;
 

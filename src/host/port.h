@@ -19,11 +19,17 @@ int sockaddr_scope(const struct sockaddr *address, int by_default);
 socklen_t endpoint_to_sockaddr(const struct endpoint *endpoint, int ifindex,
                                struct sockaddr_storage *address);
 
+enum port_claim {
+    PORT_FOR_CLIENTS,
+    PORT_FOR_A_SERVER, /* old connections may linger on it */
+    PORT_FOR_SERVERS,  /* and others of this user that ask for the same may listen on it */
+};
+
 /*
  * Returns a bound, non-blocking socket, or a negative errno value. Port 0 is replaced by the one
- * that the kernel chose. A server's port may be one on which old connections linger.
+ * that the kernel chose.
  */
-int port_reserve(struct endpoint *endpoint, int ifindex, bool for_server);
+int port_reserve(struct endpoint *endpoint, int ifindex, enum port_claim claim);
 
 /* A bound socket that is only kept. At most one field is in use. */
 struct port_hold {

@@ -16,8 +16,9 @@ void sharing_start(struct pillion *stack)
     /* Any program clears what dead ones left: their rules would put all of a port on one queue. */
     const int error =
         ntuple ? ntuple_open(ntuple, stack->device.index, "/run/pillion/ntuple") : -ENOMEM;
-    const bool needs_rules =
-        stack->plan.is_range && stack->queue_count < device_receive_queues(name);
+    /* A shared port is meant to be spread over all queues. */
+    const bool needs_rules = stack->plan.is_range && !stack->shares_ports &&
+                             stack->queue_count < device_receive_queues(name);
     if (!error && needs_rules) {
         stack->sharing.ntuple = ntuple;
         if (ntuple->list < 0)

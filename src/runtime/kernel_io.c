@@ -9,7 +9,7 @@ const char *kernel_io_fault_in(const struct pillion_options *options)
 {
     if (options->flags & PILLION_DROP_UDP)
         return "Linux's own sockets cannot drop the interface's UDP: use XDP, or a firewall rule";
-    if (options->flags || options->xdp_mode != PILLION_XDP_AUTO)
+    if (options->flags & PILLION_REQUIRE_ZERO_COPY || options->xdp_mode != PILLION_XDP_AUTO)
         return "an XDP mode and zero-copy do not apply to Linux's own sockets: leave them out, or "
                "use XDP";
     if (options->first_queue || options->queue_count)

@@ -16,8 +16,13 @@ static void close_sockets(const struct pillion *stack, struct listening_port *po
     close(port->socket);
 }
 
-/* All are bound before any asks to share, so that another program's listener is still a conflict.
- */
+static int bind_socket(const struct pillion *stack, struct listening_port *port)
+{
+    return port_reserve(&port->endpoint, port->scope,
+                        stack->shares_ports ? PORT_FOR_SERVERS : PORT_FOR_A_SERVER);
+}
+
+/* All are bound before any asks to share, so another program's listener is still a conflict. */
 static int add_worker_sockets(const struct pillion *stack, struct listening_port *port)
 {
     int *sockets = port->worker_sockets = calloc(stack->worker_count, sizeof(int));
@@ -26,7 +31,7 @@ static int add_worker_sockets(const struct pillion *stack, struct listening_port
     int error = 0;
     sockets[0] = port->socket;
     for (unsigned i = 1; i < stack->worker_count; i++) {
-        sockets[i] = error ? error : port_reserve(&port->endpoint, port->scope, true);
+        sockets[i] = error ? error : bind_socket(stack, port);
         error = sockets[i] < 0 ? sockets[i] : 0;
     }
     for (unsigned i = 0; i < stack->worker_count && !error; i++)
@@ -55,7 +60,7 @@ static int reserve(struct pillion *stack, struct listening_port *port)
 {
     /* RFC 9293 §3.9.1.1 (MUST-42): our own outgoing connections are no obstacle. */
     local_ports_admit_listener(stack, port->endpoint.port);
-    port->socket = port_reserve(&port->endpoint, port->scope, true);
+    port->socket = bind_socket(stack, port);
     if (port->socket < 0)
         return port->socket;
     port->is_steered = can_be_steered(stack, port);

@@ -16,7 +16,7 @@
 enum {
     MIN_WORKER_MEMORY = 16 << 20,
     DEFAULT_WORKER_MEMORY = 1 << 30,
-    KNOWN_FLAGS = PILLION_DROP_UDP | PILLION_REQUIRE_ZERO_COPY,
+    KNOWN_FLAGS = PILLION_DROP_UDP | PILLION_REQUIRE_ZERO_COPY | PILLION_SHARE_PORTS,
     FIRST_OPTIONS_SIZE = offsetof(struct pillion_options, queue_count) + sizeof(uint32_t),
     LINGER_PAUSE_US = 2000,
 };
@@ -121,6 +121,7 @@ static int attach(struct pillion *stack, const struct pillion_options *options)
         .mode =
             options->flags & PILLION_REQUIRE_ZERO_COPY ? PIPELINE_NATIVE : modes[options->xdp_mode],
         .drop_udp = options->flags & PILLION_DROP_UDP,
+        .shares_ports = stack->shares_ports,
         .first_queue = options->first_queue,
         .queue_count = options->queue_count,
         .borrow = sharing_borrow,
@@ -270,6 +271,7 @@ PUBLIC int pillion_open(const struct pillion_options *options, struct pillion **
     struct pillion *made = calloc(1, sizeof(*made));
     if (!made)
         return -ENOMEM;
+    made->shares_ports = complete.flags & PILLION_SHARE_PORTS;
     made->log = complete.log;
     made->log_context = complete.log_context;
 

@@ -40,6 +40,7 @@ struct pipeline_config {
     uint32_t mtu;
     enum pipeline_mode mode;
     bool drop_udp;
+    bool shares_ports; /* with others that do: each takes the frames of its own queues */
     uint32_t first_queue;
     uint32_t queue_count; /* 0: all from the first on */
     pipeline_borrow_fn *borrow;
@@ -87,7 +88,7 @@ int pipeline_remove_address(struct pipeline *pipeline, const struct ip_address *
 /*
  * The address is one of the interface's, 0.0.0.0 for its IPv4 ones, or :: for all of them. At most
  * 65535 pairs can name a single address, then -ENOSPC. -EADDRINUSE if another program steers it,
- * or -EAGAIN if that one only drains it. Callers serialise these changes.
+ * or -EAGAIN if that one only drains it, unless both share ports. Callers serialise these changes.
  */
 int pipeline_steer(struct pipeline *pipeline, const struct ip_address *address, uint16_t port);
 int pipeline_unsteer(struct pipeline *pipeline, const struct ip_address *address, uint16_t port);

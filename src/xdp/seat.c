@@ -139,6 +139,7 @@ static int sit_down(struct seat *seat, int number, const struct pipeline_config 
     };
     strncpy(holder.name, program_invocation_short_name, sizeof(holder.name) - 1);
     seat->tables[number].holder = holder;
+    seat->tables[number].shares_ports = config->shares_ports;
 
     const int error = occupy(seat, SLOT_FIRST_SEAT + number);
     if (error)
@@ -260,7 +261,8 @@ int seat_check_port(struct seat *seat, const struct ip_address *address, uint16_
     for (int number = 0; number < LAYOUT_SEATS; number++) {
         /* Read once: the draining may end at any moment. */
         const uint8_t flags = seat->tables[number].ports[port];
-        if (number == seat->number || !overlaps(seat, number, address, port, flags))
+        const bool both_share = seat_table(seat)->shares_ports && seat->tables[number].shares_ports;
+        if (number == seat->number || both_share || !overlaps(seat, number, address, port, flags))
             continue;
         const int error = lock(seat);
         if (error)

@@ -28,7 +28,7 @@ void seat_leave(struct seat *seat);
 
 /*
  * -EADDRINUSE if another running program steers any of what this address and port cover, or
- * -EAGAIN if it only drains that port.
+ * -EAGAIN if it only drains that port. Two that both share ports are never in conflict.
  */
 int seat_check_port(struct seat *seat, const struct ip_address *address, uint16_t port);
 

@@ -7,6 +7,7 @@ from contextlib import ExitStack, suppress
 import pytest
 
 from pillion_lab.programs import find_program
+from pillion_lab.queues import send_on_queue
 
 PORT = 7000
 CLIENTS = 40
@@ -173,20 +174,55 @@ def test_init_rss_spreads_over_the_addresses_that_the_host_has(testbed, start, p
     assert "uses 2 of 3 addresses, since 198.18.0.12 is not this host's" in client.stderr
 
 
-@pytest.mark.link(queues=2)
+@pytest.mark.link(queues=3)
 @pytest.mark.kernel_tcp(connections=0)
-def test_processes_take_a_queue_each_but_cannot_share_a_port(testbed, serve, start, peer_listener):
-    first = serve("multiprocess = 1", cores=2, running=(0,))
-    rival = start("multiprocess = 1", 2, "serve", PORT, 1)
-    assert rival.wait() == 1
-    assert "with multiprocess, each process needs a port of its own" in rival.stderr
+def test_processes_serve_one_port_each_on_its_queue(testbed, serve, start, peer_listener):
+    def serve_on(core):
+        return serve("multiprocess = 1", cores=3, running=(core,))
 
-    client = start("multiprocess = 1", 2, "call", PORT, 1, testbed.peer.address())
+    def call_on(queue, times):
+        send_on_queue(testbed, queue)
+        for _ in range(times):
+            assert_echoes(testbed.peer, testbed.dut.address())
+
+    first, second = serve_on(0), serve_on(1)
+    call_on(0, 1)
+    call_on(1, 2)
+    call_on(2, 4)  # nobody's, so the first's
+    client = start("multiprocess = 1", 3, "call", PORT, 2, testbed.peer.address())
     assert callers_of(peer_listener, client) == {testbed.dut.address()}
-    second = serve("multiprocess = 1", cores=2, running=(1,), port=PORT + 1)
-    for port in (PORT, PORT + 1) * 10:
-        assert_echoes(testbed.peer, testbed.dut.address(), port)
-    assert interrupt(first) + interrupt(second) == [10, 10]
+
+    send_on_queue(testbed, 1)
+    with testbed.peer.connect(testbed.dut.address(), PORT) as kept:
+        assert interrupt(first) == [1 + 4]
+        call_on(0, 8)
+        successor = serve_on(0)
+        call_on(0, 16)
+        send_on_queue(testbed, 1)
+        kept.sendall(b"still")
+        assert kept.recv(16) == b"still"
+    assert interrupt(second) + interrupt(successor) == [2 + 1 + 8, 16]
+
+
+@pytest.mark.link(queues=2)
+def test_a_shared_port_is_closed_to_a_program_that_did_not_ask(testbed, serve, build, tmp_path):
+    serve("multiprocess = 1", cores=2, running=(0,))
+    httpd = [find_program("pillion-httpd", build), "--dev", testbed.dut.interface.name]
+    rival = testbed.dut.run(
+        [*httpd, "--queues", 1, "--port", PORT, "--root", tmp_path], check=False
+    )
+    assert rival.returncode == 1
+    assert f"port {PORT} is already in use" in rival.stderr
+
+
+@pytest.mark.kernel_tcp(connections=CLIENTS)
+def test_processes_share_a_port_on_kernel_sockets(testbed, serve):
+    servers = [serve("multiprocess = 1\nio = kernel", cores=2, running=(n,)) for n in (0, 1)]
+    for _ in range(CLIENTS):
+        assert_echoes(testbed.peer, testbed.dut.address())
+    [first], [second] = map(interrupt, servers)
+    assert first + second == CLIENTS
+    assert min(first, second) > 0
 
 
 def test_a_process_of_several_runs_one_core(start):

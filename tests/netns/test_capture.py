@@ -19,8 +19,8 @@ from scapy.layers.l2 import Ether
 
 import pcapng
 from pillion_lab.programs import find_program
+from pillion_lab.queues import send_on_queue
 from pillion_lab.waiting import wait_until
-from queues import send_on_queue
 from routing import address, ip, loosen, on_link
 from test_idle import sleeps
 from transfers import REQUEST, SMALL, assert_curl_fetches, assert_serves

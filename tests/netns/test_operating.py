@@ -14,8 +14,8 @@ import pytest
 from deployed import as_user, httpd_command, start_listening, threads_of, unused_uid
 from operating import Operator, assert_promtool_accepts, samples
 from pillion_lab.programs import find_program
+from pillion_lab.queues import send_on_queue
 from pillion_lab.waiting import wait_until
-from queues import send_on_queue
 from transfers import REQUEST, assert_serves
 
 XSK_COUNTERS = {

@@ -12,8 +12,8 @@ import pytest
 from deployed import as_user, httpd_command, start_listening, unused_uid
 from pillion_lab.nginx import Nginx
 from pillion_lab.programs import find_program
+from pillion_lab.queues import send_on_queue, set_queues
 from pillion_lab.waiting import wait_until
-from queues import send_on_queue, set_queues
 from transfers import REQUEST, assert_curl_fetches, assert_serves, assert_small_arrives
 
 CONNECTIONS = 100

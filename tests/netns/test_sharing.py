@@ -8,8 +8,8 @@ from contextlib import ExitStack, contextmanager
 import pytest
 
 from deployed import FEWEST, as_user, assert_serves_anew, httpd_command, start_listening, unused_uid
+from pillion_lab.queues import send_on_queue
 from pillion_lab.waiting import wait_until
-from queues import send_on_queue
 from transfers import REQUEST, assert_curl_fetches, assert_serves
 
 pytestmark = pytest.mark.link(queues=3)

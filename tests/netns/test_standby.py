@@ -10,7 +10,7 @@ from contextlib import ExitStack
 import pytest
 
 from pillion_lab.programs import checkout, find_program
-from queues import send_on_queue, set_queues
+from pillion_lab.queues import send_on_queue, set_queues
 
 pytestmark = [pytest.mark.slow, pytest.mark.kernel_tcp(connections=0)]  # peers outlive the stack
 

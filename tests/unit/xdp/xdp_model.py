@@ -134,8 +134,6 @@ def is_covered(seat, address, port):
 def delivery(seat, length, queue):
     if queue in seat.queues_with_sockets:
         return "xdp_dropped_oversized" if 0 < seat.longest_frame < length else "xdp_steered"
-    if seat.is_alive:
-        return "xdp_relayed" if seat.has_ring else "xdp_dropped_relay_full"
     return None
 
 
@@ -154,5 +152,8 @@ def expected_outcome(configuration, connections, frame, queue):
             return "xdp_passed_linux_connection", seat.number
         if counter := delivery(seat, len(frame), queue):
             return counter, seat.number
+    for seat in owners:
+        if seat.is_alive:
+            return "xdp_relayed" if seat.has_ring else "xdp_dropped_relay_full", seat.number
     miss = "no_socket" if owners else "other_address" if on_port else "other_port"
     return f"xdp_passed_{miss}", None
