@@ -158,6 +158,7 @@ int entry_make(struct seat *seat, const struct pipeline_config *config, int rela
 {
     struct attempt attempt = {.seat = seat, .config = config, .relay_ring = relay_ring};
     const int64_t start = milliseconds();
+    enum patience longest = FOR_NOTHING;
 
     attempt.message = message;
     for (;;) {
@@ -168,7 +169,9 @@ int entry_make(struct seat *seat, const struct pipeline_config *config, int rela
             return 0;
         /* A borrowed link would keep a dead program's pipeline on the interface. */
         seat_leave(seat);
-        if (waited >= attempt.patience)
+        /* One obstacle has several faces: a program that has drained falls silent as it ends. */
+        longest = attempt.patience > longest ? attempt.patience : longest;
+        if (attempt.patience == FOR_NOTHING || waited >= longest)
             return error;
         nanosleep(&(struct timespec){.tv_nsec = PAUSE_NS}, NULL);
     }

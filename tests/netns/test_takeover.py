@@ -8,7 +8,7 @@ from contextlib import ExitStack
 
 import pytest
 
-from deployed import assert_serves_anew, httpd_command, start_listening
+from deployed import assert_serves_anew, httpd_command
 from pillion_lab.waiting import wait_until
 from transfers import assert_receives_to_the_end, assert_serves, skip_head
 
@@ -236,6 +236,12 @@ def test_a_successor_serves_the_port_while_its_predecessor_drains(
 def test_a_successor_on_the_same_queues_outwaits_the_default_stop_timeout(build, testbed, httpd):
     with testbed.peer.connect(testbed.dut.address(), PORT) as never_read:
         start_draining(testbed, httpd, never_read)
-        start_listening(testbed.dut, httpd_command(build, testbed))
+        successor = testbed.dut.start(httpd_command(build, testbed))
+        # It also falls silent as it ends, when the 5 s that a silent program gets are long over.
+        time.sleep(5.5)
+        httpd.process.send_signal(signal.SIGSTOP)
+        time.sleep(2.5)
+        httpd.process.send_signal(signal.SIGCONT)
+        successor.wait_for_line("listening on", timeout=20)
     assert httpd.process.wait() == 0
     assert_serves_anew(testbed.peer, testbed.dut.address())
