@@ -12,6 +12,14 @@
 #include <sys/mman.h>
 #include <sys/random.h>
 
+/* LeakSanitizer looks in no arena by itself, and would miss the handles that a worker holds. */
+#ifdef __SANITIZE_ADDRESS__
+#include <sanitizer/lsan_interface.h>
+#define LEAK_ROOT(action, worker) __lsan_##action##_root_region(worker, sizeof(*(worker)))
+#else
+#define LEAK_ROOT(action, worker) ((void)(worker))
+#endif
+
 enum {
     HUGE_PAGE = 2 << 20,
     HOT_START = 2 * HUGE_PAGE,
@@ -138,6 +146,7 @@ int worker_create(struct pillion *stack, unsigned index, const struct pillion_op
     worker->kick = worker->kernel_events = worker->standby.timer = -1;
     worker->foreign_loop = worker->foreign_bell = worker->settings_notices = -1;
     stack->workers[index] = worker;
+    LEAK_ROOT(register, worker);
 
     int error = open_io(worker);
     if (error)
@@ -164,6 +173,7 @@ void worker_destroy(struct pillion_worker *worker)
         worker->io->operations->close(worker->io);
     paths_close(&worker->paths);
 
+    LEAK_ROOT(unregister, worker);
     ASAN_UNPOISON_MEMORY_REGION(worker->arena->base, worker->arena->slabs_cut * SLAB_SIZE);
     munmap(worker->arena->base, worker->arena_size);
 }
