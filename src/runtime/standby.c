@@ -24,6 +24,7 @@ enum {
      */
     LONG_TAKEOVER_US = 20000,
     EAGER_WATCHES = 128,
+    FIRST_EAGER_WATCHES = 16, /* each delays a reply, and most applications are prompt */
     EAGER_ABSENCE_US = 500,
 };
 
@@ -171,7 +172,7 @@ int standby_start(struct pillion_worker *worker)
     atomic_store(&standby->stopping, false);
     standby->timer_due = 0;
     keep_timer_ahead(worker, SHORTEST_ABSENCE_US);
-    standby->eager_watches = EAGER_WATCHES;
+    standby->eager_watches = FIRST_EAGER_WATCHES;
     lock_release(&worker->lock);
 
     /* Signals are the application's. */
