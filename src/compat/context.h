@@ -2,6 +2,7 @@
 /* A context is one of Pillion's workers, and a table of socket ids. */
 #pragma once
 
+#include "clock.h"
 #include "library.h"
 
 #include <mtcp_epoll.h>
@@ -167,7 +168,6 @@ void connection_note_error(struct mtcp_context *context, struct socket *socket, 
 void connection_note_events(struct mtcp_context *context, struct socket *socket, uint32_t events);
 
 /* progress.c */
-int64_t clock_us(void);
 /* pillion_wait_in with the idle time-out; 0 after a signal. The deadline is 0, a time, or -1. */
 int context_wait(struct mtcp_context *context, int set, struct pillion_event *events, int capacity,
                  int64_t deadline_us);

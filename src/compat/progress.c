@@ -5,18 +5,9 @@
  */
 #include "context.h"
 
-#include <time.h>
-
 enum {
     BATCH = 16
 };
-
-int64_t clock_us(void)
-{
-    struct timespec now;
-    clock_gettime(CLOCK_MONOTONIC, &now);
-    return now.tv_sec * 1000000LL + now.tv_nsec / 1000;
-}
 
 int context_wait(struct mtcp_context *context, int set, struct pillion_event *events, int capacity,
                  int64_t deadline_us)

@@ -2,6 +2,7 @@
 /* A thread that prints stat_print's lines, and warns of cores that take no clients. */
 #include "library.h"
 
+#include "clock.h"
 #include "notice.h"
 
 #include <signal.h>
@@ -30,9 +31,7 @@ static unsigned seconds_to_check; /* 0: no check is due */
 static struct traffic read_traffic(void)
 {
     struct pillion_counter counters[MAX_COUNTERS];
-    struct timespec now;
-    clock_gettime(CLOCK_MONOTONIC, &now);
-    struct traffic traffic = {.seconds = (double)now.tv_sec + (double)now.tv_nsec / 1e9};
+    struct traffic traffic = {.seconds = (double)clock_us() / 1e6};
     const struct {
         const char *name;
         uint64_t *value;

@@ -2,8 +2,9 @@
 /* SIGINT, which mTCP's API makes the library's business. */
 #include "library.h"
 
+#include "clock.h"
+
 #include <signal.h>
-#include <time.h>
 
 enum {
     /* Programs pass a SIGINT on to their other threads, which must not count as a second one. */
@@ -22,9 +23,7 @@ static struct sigaction earlier_action;
 
 static bool is_second_interrupt(void)
 {
-    struct timespec time;
-    clock_gettime(CLOCK_MONOTONIC, &time);
-    long long now = time.tv_sec * 1000LL + time.tv_nsec / 1000000;
+    long long now = clock_us() / 1000;
     long long first = 0;
     return !atomic_compare_exchange_strong(&first_interrupt_ms, &first, now) &&
            now - first >= SAME_INTERRUPT_MS;
