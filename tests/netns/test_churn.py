@@ -6,7 +6,7 @@ import os
 import pytest
 
 from pillion_lab.programs import find_program
-from usage import open_descriptors, resident_bytes
+from usage import descriptors_of, resident_bytes
 
 CONNECTIONS = int(os.environ.get("PILLION_CHURN_CONNECTIONS", "1000000"))
 # Less than a byte for each further connection.
@@ -22,7 +22,7 @@ def test_memory_and_descriptors_stay_where_the_first_tenth_left_them(build, test
         load += ["--close", "-c", 64, "-n", count, "--json", httpd.url("/small")]
         report = json.loads(testbed.peer.run(load, timeout=60 + count / 5000).stdout)
         assert (report["requests"], report["errors"]) == (count, 0)
-        usage = resident_bytes(httpd.process), open_descriptors(httpd.process)
+        usage = resident_bytes(httpd.process), len(descriptors_of(httpd.process.pid))
         print(f"after {count:,} more: {usage[0]:,} bytes, {usage[1]} descriptors")
         return usage
 

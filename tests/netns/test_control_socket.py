@@ -25,6 +25,7 @@ from operating import (
 )
 from pillion_lab.waiting import wait_until
 from transfers import assert_serves
+from usage import descriptors_of
 
 pytestmark = pytest.mark.commands("setpriv", "prlimit")
 
@@ -41,10 +42,6 @@ def xdp_mode():
 @pytest.fixture
 def operator(build, testbed):
     return Operator(build, testbed.dut)
-
-
-def descriptors(pid):
-    return {int(path.name) for path in Path(f"/proc/{pid}/fd").iterdir()}
 
 
 def test_the_owner_is_admitted_and_another_user_refused(build, testbed, operator):
@@ -93,7 +90,7 @@ def test_the_thread_takes_no_signal_and_no_child_inherits_its_sockets(testbed, h
 
 def test_wrong_requests_get_an_error_and_leave_no_descriptor(testbed, httpd, operator):
     pid = httpd.process.pid
-    before = descriptors(pid)
+    before = descriptors_of(pid)
     with dial(testbed.dut, pid) as client:
         for request, error in [
             (message(b"program", version=2), errno.EPROTONOSUPPORT),
@@ -115,17 +112,17 @@ def test_wrong_requests_get_an_error_and_leave_no_descriptor(testbed, httpd, ope
         with dial(testbed.dut, pid) as client:
             socket.send_fds(client, [nonsense], [0])
             assert client.recv(100) == b""
-    wait_until(lambda: descriptors(pid) == before, "the clients' descriptors to close")
+    wait_until(lambda: descriptors_of(pid) == before, "the clients' descriptors to close")
     assert operator.program()["pid"] == pid
 
 
 def test_silent_and_deaf_clients_hold_up_nobody(testbed, httpd, operator):
     pid = httpd.process.pid
-    before = descriptors(pid)
+    before = descriptors_of(pid)
     with ExitStack() as stack:
         for _ in range(100):
             stack.enter_context(dial(testbed.dut, pid))
-        assert len(descriptors(pid) - before) <= 64
+        assert len(descriptors_of(pid) - before) <= 64
         deaf = stack.enter_context(dial(testbed.dut, pid))
         with pytest.raises(ConnectionError):
             any(deaf.sendall(message(b"worker", bytes(16))) for _ in range(100_000))
@@ -138,7 +135,7 @@ def test_silent_and_deaf_clients_hold_up_nobody(testbed, httpd, operator):
 
 def test_a_program_without_a_free_descriptor_still_answers(testbed, httpd, operator):
     pid = httpd.process.pid
-    taken = descriptors(pid)
+    taken = descriptors_of(pid)
     limit = max(taken) + 1
     with ExitStack() as stack:
         for _ in range(limit - len(taken)):

@@ -5,12 +5,12 @@ import resource
 import socket
 import time
 from contextlib import contextmanager
-from pathlib import Path
 
 import pytest
 
 from pillion_lab.waiting import wait_until
 from raw_http import Client, request
+from usage import descriptors_of
 
 MIB = 1 << 20
 
@@ -35,10 +35,6 @@ def client(testbed, httpd):
 def make_sparse(path, size):
     with path.open("wb") as file:
         file.truncate(size)
-
-
-def descriptors_of(pid):
-    return {int(path.name) for path in Path(f"/proc/{pid}/fd").iterdir()}
 
 
 @contextmanager

@@ -9,5 +9,5 @@ def resident_bytes(process):
     return int(re.search(r"^Rss:\s*(\d+) kB", summary, re.M)[1]) * 1024
 
 
-def open_descriptors(process):
-    return len(list(Path(f"/proc/{process.pid}/fd").iterdir()))
+def descriptors_of(pid):
+    return {int(path.name) for path in Path(f"/proc/{pid}/fd").iterdir()}
