@@ -54,7 +54,7 @@ typedef void pillion_log_fn(void *context, enum pillion_log_level level, const c
 /* Zero is every field's default. Later versions only append fields. */
 struct pillion_options {
     size_t size;        /* sizeof(struct pillion_options) */
-    const char *device; /* the interface's name; required, but ignored by PILLION_IO_KERNEL */
+    const char *device; /* the interface's name; required, except with PILLION_IO_KERNEL */
     uint32_t workers;   /* 1 to 256; default 1 */
     uint32_t xdp_mode;  /* enum pillion_xdp_mode */
     uint64_t flags;     /* enum pillion_flag */

@@ -179,14 +179,12 @@ static int go_live(struct pillion *stack)
                   stack->device.name);
     if (!error && stack->frames_are_limited)
         error = pipeline_limit_frames(stack->pipeline, stack->frame_size - XSK_HEADROOM);
-    if (!error)
+    if (!error) {
         bypass_start(stack);
-    if (!error)
         sharing_start(stack);
-    if (!error)
         strays_start(stack);
-    if (!error)
         error = stack_start_threads(stack);
+    }
     if (error)
         stack_log(stack, PILLION_LOG_ERROR,
                   "cannot start on %s: %s. Check the limits on memory, threads and descriptors",
