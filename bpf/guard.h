@@ -2,7 +2,11 @@
 /* The guard: drops unwanted traffic before either stack pays for it. */
 #pragma once
 
+#include "blocklist.h"
+#include "constants.h"
 #include "packet.h"
+#include "rules.h"
+#include "steer.h"
 
 #include <linux/bpf.h>
 #include <linux/in.h>
@@ -10,12 +14,30 @@
 
 #include <bpf/bpf_helpers.h>
 
-/* Fixed before loading, so that the verifier removes the stage where it is off. */
-const volatile bool drop_udp = false;
-
-static __always_inline enum reason guard(const struct packet *packet)
+/* What a dead program asked for has no effect. */
+static __always_inline bool someone_drops_udp(void)
 {
-    if (drop_udp && packet->protocol == IPPROTO_UDP)
-        return REASON_UDP;
-    return REASON_NONE;
+#pragma nounroll
+    for (__u32 seat = 0; seat < LAYOUT_SEATS; seat++) {
+        const struct steering *table = table_of(seat);
+        if (!table)
+            break;
+        if (table->drops_udp && has_socket(SLOT_FIRST_SEAT + seat))
+            return true;
+        if (!table->is_followed)
+            break;
+    }
+    return false;
+}
+
+static __always_inline enum reason guard(struct xdp_md *frame, struct packet *packet)
+{
+    if (is_blocked(packet))
+        return REASON_BLOCKED;
+    if (stages & STAGE_RULES) {
+        const enum reason reason = apply_rules(frame, packet);
+        if (reason != REASON_NONE)
+            return reason;
+    }
+    return packet->protocol == IPPROTO_UDP && someone_drops_udp() ? REASON_UDP : REASON_NONE;
 }

@@ -86,6 +86,6 @@ static __noinline bool parse_icmp_error(struct xdp_md *frame, __u32 offset, stru
         return false;
     packet->destination.port = bpf_ntohs(tcp.ports.source);
     packet->quote_offset = offset;
-    packet->tcp_offset = offset + ip_size;
+    packet->transport_offset = offset + ip_size;
     return true;
 }

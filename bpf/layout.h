@@ -5,8 +5,11 @@
 #include <linux/types.h>
 
 enum {
-    /* Raise it with any change to this file's layouts, the order of the reasons included. */
-    LAYOUT_VERSION = 3,
+    /*
+     * Raise it with any change to a map's layout, here or in a stage's *_layout.h. A stage with
+     * maps of its own, or a reason at the end of the list, is no such change.
+     */
+    LAYOUT_VERSION = 4,
 
     LAYOUT_PORTS = 65536,
     LAYOUT_MAX_QUEUES = 1024,
@@ -16,6 +19,31 @@ enum {
     LAYOUT_SEATS = 8,
     LAYOUT_RELAY_SIZE = 2 << 20,
     LAYOUT_NAME_SIZE = 16,
+    /* With room for those of later versions, which must be able to keep the map `counters`. */
+    LAYOUT_MAX_REASONS = 128,
+};
+
+/*
+ * The stages that are left out unless they are in use: X(stage, bit, how its maps' names start).
+ * The verifier removes their code, and their maps are not made.
+ */
+#define PIPELINE_STAGES(X) \
+    X(LISTS, 0, "list_")   \
+    X(RULES, 1, "rule_")   \
+    X(USER, 2, "stage_")   \
+    X(SCRUB, 3, "scrub_")  \
+    X(SPREAD, 4, "spread_")
+
+enum stage {
+#define X(stage, bit, maps) STAGE_##stage = 1 << (bit),
+    PIPELINE_STAGES(X)
+#undef X
+};
+
+/* The value of the map `counters`. */
+struct tally {
+    __u64 frames;
+    __u64 bytes;
 };
 
 /*
@@ -52,7 +80,18 @@ static inline __u32 queue_slot(__u32 seat, __u32 queue)
     X(RELAYED, "xdp_relayed", XDP_DROP)                          \
     X(RELAY_FULL, "xdp_dropped_relay_full", XDP_DROP)            \
     X(UDP, "xdp_dropped_udp", XDP_DROP)                          \
-    X(OVERSIZED, "xdp_dropped_oversized", XDP_DROP)
+    X(OVERSIZED, "xdp_dropped_oversized", XDP_DROP)              \
+    X(BLOCKED, "xdp_dropped_blocked", XDP_DROP)                  \
+    X(RULE, "xdp_dropped_rule", XDP_DROP)                        \
+    X(LIMIT, "xdp_dropped_limit", XDP_DROP)                      \
+    X(HIDDEN, "xdp_dropped_hidden_headers", XDP_DROP)            \
+    X(SYN_COOKIE, "xdp_sent_syn_cookie", XDP_TX)                 \
+    X(SCRUBBED, "xdp_sent_scrubbed", XDP_TX)                     \
+    X(SPREAD, "xdp_redirected_cpu", XDP_REDIRECT)                \
+    X(STAGE_DROP, "xdp_dropped_stage", XDP_DROP)                 \
+    X(STAGE_PASS, "xdp_passed_stage", XDP_PASS)                  \
+    X(STAGE_TX, "xdp_sent_stage", XDP_TX)                        \
+    X(STAGE_REDIRECT, "xdp_redirected_stage", XDP_REDIRECT)
 
 /* The index into the map `counters`. */
 enum reason {
@@ -85,11 +124,11 @@ struct holder {
 
 /* The value of the map `steering` for a seat, which its loader writes in place. */
 struct steering {
-    __u32 longest_frame; /* in bytes; 0 for no limit */
-    __u8 is_followed;    /* a later seat is in use */
-    __u8 has_successor;  /* set by XDP: Linux has been given a client of a draining port */
-    __u8 shares_ports;   /* only loaders read this */
-    __u8 unused;
+    __u32 longest_frame;      /* in bytes; 0 for no limit */
+    __u8 is_followed;         /* a later seat is in use */
+    __u8 has_successor;       /* set by XDP: Linux has been given a client of a draining port */
+    __u8 shares_ports;        /* only loaders read this */
+    __u8 drops_udp;           /* all of the interface's, while its holder lives */
     __u8 ports[LAYOUT_PORTS]; /* enum port_flag, by port in host order */
     /* IPv4 addresses of the interface by their last byte, or 0. A hit saves hashing. */
     __be32 ipv4_cache[256];

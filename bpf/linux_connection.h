@@ -25,7 +25,7 @@ static __always_inline bool asks_to_connect(struct xdp_md *frame, const struct p
 {
     __u8 flags = 0;
     return !packet->quote_offset &&
-           bpf_xdp_load_bytes(frame, packet->tcp_offset + TCP_FLAGS_OFFSET, &flags, 1) == 0 &&
+           bpf_xdp_load_bytes(frame, packet->transport_offset + TCP_FLAGS_OFFSET, &flags, 1) == 0 &&
            (flags & (TCP_SYN | TCP_ACK)) == TCP_SYN;
 }
 
@@ -50,7 +50,7 @@ static __always_inline __u32 state_in_linux(struct xdp_md *frame, const struct p
 
     /* The parser has been over all of these bytes, so no load fails. */
     __builtin_memset(&tuple, 0, sizeof(tuple));
-    bpf_xdp_load_bytes(frame, packet->tcp_offset, &ports, sizeof(ports));
+    bpf_xdp_load_bytes(frame, packet->transport_offset, &ports, sizeof(ports));
     const __be16 remote_port = quote ? ports.destination : ports.source;
 
     if (local->ip_version == 4) {

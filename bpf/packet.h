@@ -19,7 +19,13 @@ struct packet {
     enum reason for_linux;
     /* For an ICMP error, the port is that of the segment which caused it. */
     struct endpoint destination;
-    /* Where the TCP header starts, and the IP header before it if an ICMP error quotes them. */
-    __u32 tcp_offset;
+    /* Written as `destination.address` is. Both are known if `destination.ip_version` is not 0. */
+    __be32 source[4];
+    __u32 source_port; /* of TCP or UDP, in host order */
+    __u32 length;      /* of the frame as it arrived, in all its buffers */
+    __u32 network_offset;
+    /* Where the TCP or UDP header starts, and the IP header before it if an ICMP error quotes them.
+     */
+    __u32 transport_offset;
     __u32 quote_offset;
 };

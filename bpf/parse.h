@@ -54,17 +54,19 @@ static __always_inline void leave_to_linux(struct packet *packet, enum reason re
 static __always_inline void parse_ports(struct xdp_md *frame, __u32 offset, struct packet *packet)
 {
     struct ports ports;
-    if (read_header(frame, offset, &ports, sizeof(ports)))
-        packet->destination.port = bpf_ntohs(ports.destination);
-    else
+    if (!read_header(frame, offset, &ports, sizeof(ports))) {
         leave_to_linux(packet, REASON_MALFORMED);
+        return;
+    }
+    packet->transport_offset = offset;
+    packet->source_port = bpf_ntohs(ports.source);
+    packet->destination.port = bpf_ntohs(ports.destination);
 }
 
 static __always_inline void parse_transport(struct xdp_md *frame, __u32 offset,
                                             struct packet *packet)
 {
     if (__builtin_expect(packet->protocol == IPPROTO_TCP, true)) {
-        packet->tcp_offset = offset;
         parse_ports(frame, offset, packet);
     } else if (packet->protocol == IPPROTO_UDP) {
         parse_ports(frame, offset, packet);
@@ -91,6 +93,8 @@ static __always_inline void parse_ipv4(struct xdp_md *frame, __u32 offset, struc
     packet->destination.ip_version = 4;
     packet->destination.address[2] = bpf_htonl(0xffff);
     packet->destination.address[3] = ip.daddr;
+    packet->source[2] = bpf_htonl(0xffff);
+    packet->source[3] = ip.saddr;
 
     if (ip.frag_off & bpf_htons(IPV4_MORE_FRAGMENTS | IPV4_FRAGMENT_OFFSET))
         leave_to_linux(packet, REASON_FRAGMENT);
@@ -152,8 +156,10 @@ static __always_inline void parse_ipv6(struct xdp_md *frame, __u32 offset, struc
     }
     packet->destination.ip_version = 6;
 #pragma unroll
-    for (int i = 0; i < 4; i++)
+    for (int i = 0; i < 4; i++) {
         packet->destination.address[i] = ip.daddr.in6_u.u6_addr32[i];
+        packet->source[i] = ip.saddr.in6_u.u6_addr32[i];
+    }
 
     if (is_extension_header(ip.nexthdr)) {
         parse_extension_headers(frame, offset + sizeof(ip), ip.nexthdr, packet);
@@ -166,6 +172,7 @@ static __always_inline void parse_ipv6(struct xdp_md *frame, __u32 offset, struc
 static __always_inline void parse_network(struct xdp_md *frame, __u32 offset, __be16 ethertype,
                                           struct packet *packet)
 {
+    packet->network_offset = offset;
     if (ethertype == bpf_htons(ETH_P_IP))
         parse_ipv4(frame, offset, packet);
     else if (ethertype == bpf_htons(ETH_P_IPV6))
@@ -200,7 +207,9 @@ static __always_inline void parse(struct xdp_md *frame, struct packet *packet)
 {
     struct link_tail ethernet;
 
-    *packet = (struct packet){.protocol = PROTOCOL_UNKNOWN, .for_linux = REASON_NONE};
+    *packet = (struct packet){.protocol = PROTOCOL_UNKNOWN,
+                              .for_linux = REASON_NONE,
+                              .length = bpf_xdp_get_buff_len(frame)};
     if (!read_header(frame, ETH_HLEN - sizeof(ethernet), &ethernet, sizeof(ethernet)))
         leave_to_linux(packet, REASON_MALFORMED);
     else if (is_vlan(ethernet.ethertype))

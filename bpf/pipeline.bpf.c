@@ -1,15 +1,13 @@
 /* SPDX-License-Identifier: MIT OR GPL-2.0-only */
 /* The XDP program: the stages in their order. */
-#include "layout.h"
-
-/* In every version the first of the constants, for whoever wants to use this program's maps. */
-const volatile __u32 layout_version = LAYOUT_VERSION;
-/* Whether it was loaded for multi-buffer frames, which the kernel does not tell. */
-const volatile __u8 multi_buffer = 1;
+#include "constants.h"
 
 #include "guard.h"
 #include "parse.h"
+#include "scrub.h"
+#include "spread.h"
 #include "steer.h"
+#include "user_stage.h"
 #include "verdict.h"
 
 char licence[] SEC("license") = "Dual MIT/GPL";
@@ -22,8 +20,14 @@ int pillion(struct xdp_md *frame)
     struct packet packet;
     parse(frame, &packet);
 
-    enum reason reason = guard(&packet);
+    enum reason reason = guard(frame, &packet);
+    if (stages & STAGE_USER && reason == REASON_NONE)
+        reason = run_user_stage(frame, &packet);
+    if (stages & STAGE_SCRUB && reason == REASON_NONE)
+        reason = scrub(frame, &packet);
     if (reason == REASON_NONE)
         reason = steer(frame, &packet);
-    return verdict(reason);
+    if (stages & STAGE_SPREAD && action_of(reason) == XDP_PASS)
+        reason = spread(frame, &packet, reason);
+    return verdict(reason, packet.length);
 }

@@ -76,7 +76,7 @@ static __always_inline enum reason deliver(struct xdp_md *frame, const struct pa
         return REASON_LINUX_CONNECTION;
 
     const __u32 longest = table->longest_frame;
-    if (longest && bpf_xdp_get_buff_len(frame) > longest)
+    if (longest && packet->length > longest)
         return has_socket(queue_slot(seat, frame->rx_queue_index)) ? REASON_OVERSIZED : REASON_NONE;
     const __u32 slot = queue_slot(seat, frame->rx_queue_index);
     return bpf_redirect_map(&sockets, slot, XDP_PASS) == XDP_REDIRECT ? REASON_STEERED

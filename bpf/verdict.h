@@ -10,22 +10,28 @@
 
 struct {
     __uint(type, BPF_MAP_TYPE_PERCPU_ARRAY);
-    __uint(max_entries, REASON_COUNT);
+    __uint(max_entries, LAYOUT_MAX_REASONS);
     __type(key, __u32);
-    __type(value, __u64);
+    __type(value, struct tally);
 } counters SEC(".maps");
 
-static __always_inline int verdict(enum reason reason)
+static __always_inline int action_of(enum reason reason)
 {
-    const __u32 index = reason;
-    __u64 *frames = bpf_map_lookup_elem(&counters, &index);
-    if (frames)
-        ++*frames;
-
 #define X(name, counter, action)                         \
     if ((action) != XDP_PASS && reason == REASON_##name) \
         return action;
     PIPELINE_REASONS(X)
 #undef X
     return XDP_PASS;
+}
+
+static __always_inline int verdict(enum reason reason, __u32 length)
+{
+    const __u32 index = reason;
+    struct tally *tally = bpf_map_lookup_elem(&counters, &index);
+    if (tally) {
+        tally->frames++;
+        tally->bytes += length;
+    }
+    return action_of(reason);
 }

@@ -58,6 +58,7 @@ core_library = static_library(
   pic: true,
 )
 core_dep = declare_dependency(link_with: core_library, include_directories: internal_headers)
+subdir('guard')
 
 # Of libxdp, only the inline ring helpers are used.
 runtime_dependencies = [

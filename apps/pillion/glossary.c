@@ -137,6 +137,17 @@ static const struct term verdict_terms[] = {
     TERM(xdp_dropped_relay_full, "Dropped: that program's ring for such copies was full"),
     TERM(xdp_dropped_udp, "Dropped: UDP, with --drop-udp"),
     TERM(xdp_dropped_oversized, "Dropped: too long for AF_XDP without multi-buffer"),
+    TERM(xdp_dropped_blocked, "Dropped: its source is on a blocklist"),
+    TERM(xdp_dropped_rule, "Dropped: by a drop rule"),
+    TERM(xdp_dropped_limit, "Dropped: over the rate of a limit rule"),
+    TERM(xdp_dropped_hidden_headers, "Dropped: it hides the headers that the guard must read"),
+    TERM(xdp_sent_syn_cookie, "Sent back: a SYN, answered with a cookie"),
+    TERM(xdp_sent_scrubbed, "Sent back: clean traffic, by the scrubber"),
+    TERM(xdp_redirected_cpu, "To Linux: on one of the chosen CPUs"),
+    TERM(xdp_dropped_stage, "Dropped: by your own stage"),
+    TERM(xdp_passed_stage, "To Linux: by your own stage"),
+    TERM(xdp_sent_stage, "Sent back: by your own stage"),
+    TERM(xdp_redirected_stage, "Redirected: by your own stage"),
     {0},
 };
 

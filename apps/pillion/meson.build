@@ -15,11 +15,19 @@ pillion_command_sources = files(
   'status.c',
   'subcommand.c',
   'summary.c',
+  'target.c',
   'text.c',
 )
-pillion_command_dependencies = [app_common_dep, control_dep, xdp_dep, dependency('jansson')]
+pillion_command_dependencies = [app_common_dep, control_dep, guard_dep, dependency('jansson')]
+subdir('attach')
+subdir('bench')
+subdir('block')
 subdir('capture')
 subdir('doctor')
+subdir('onward')
+subdir('rule')
+subdir('stage')
+subdir('state')
 
 pillion_command = executable(
   'pillion',

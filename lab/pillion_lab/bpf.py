@@ -1,6 +1,6 @@
 """Any BPF object through libbpf: load it, use its maps, and run its XDP programs on frames.
 
-with BpfObject(path, constants={"drop_udp": True}) as loaded:
+with BpfObject(path, constants={"stages": 1}) as loaded:
     result = loaded.program("pillion").run(frame)
     counts = loaded.map("counters").per_cpu(bytes(4))
 """

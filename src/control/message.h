@@ -15,7 +15,7 @@ enum {
     CONTROL_VERSION = 1,
     CONTROL_VERB_SIZE = 16,
     CONTROL_MAX_DATA = 64 * 1024,
-    CONTROL_MAX_DESCRIPTORS = 32,
+    CONTROL_MAX_DESCRIPTORS = 80,
 };
 
 /* In host order. */

@@ -1,5 +1,6 @@
 /* SPDX-License-Identifier: MIT */
-/* Passes the pipeline's descriptors from program to program, over their control sockets. */
+#include "runtime/joining.h"
+
 #include "control/client.h"
 #include "runtime/stack.h"
 
@@ -16,19 +17,44 @@ _Static_assert((int)PIPELINE_MAX_DESCRIPTORS <= (int)CONTROL_MAX_DESCRIPTORS, "i
  * The descriptors give power over all the interface's traffic. The user that a program changes to
  * is one that it trusts less, and is often shared, so it does not get them.
  */
+static int admit(const struct pillion *stack, const struct control_client *client)
+{
+    const uid_t user = control_user(client);
+
+    if (!stack->pipeline)
+        return -ENODEV;
+    return user == 0 || user == stack->sharing.starter ? 0 : -EACCES;
+}
+
 int sharing_answer_lend(void *context, struct control_client *client,
                         struct control_message *request, struct control_message *reply)
 {
-    const struct pillion *stack = context;
-    const uid_t user = control_user(client);
+    struct pillion *stack = context;
+    const int error = admit(stack, client);
 
     (void)request;
-    if (!stack->pipeline)
-        return -ENODEV;
-    if (user != 0 && user != stack->sharing.starter)
-        return -EACCES;
+    if (error)
+        return error;
+    lock_take(&stack->lock);
     reply->descriptor_count = pipeline_lend(stack->pipeline, reply->descriptors);
+    lock_release(&stack->lock);
     return 0;
+}
+
+int sharing_answer_renew(void *context, struct control_client *client,
+                         struct control_message *request, struct control_message *reply)
+{
+    struct pillion *stack = context;
+    int error = admit(stack, client);
+
+    (void)reply;
+    if (error)
+        return error;
+    lock_take(&stack->lock);
+    error = pipeline_renew(stack->pipeline, request->descriptors, request->descriptor_count);
+    lock_release(&stack->lock);
+    request->descriptor_count = 0;
+    return error;
 }
 
 static int borrow_from(struct control_program *lender, int descriptors[PIPELINE_MAX_DESCRIPTORS])
@@ -52,9 +78,9 @@ static int borrow_from(struct control_program *lender, int descriptors[PIPELINE_
 
 int sharing_borrow(void *context, unsigned lender, struct pipeline_loan *loan)
 {
-    const struct pillion *stack = context;
+    const int *ifindex = context;
     struct control_program *programs;
-    const int count = control_find(stack->device.index, &programs);
+    const int count = control_find(*ifindex, &programs);
     if (count < 0)
         return -ENOENT;
 
@@ -69,4 +95,37 @@ int sharing_borrow(void *context, unsigned lender, struct pipeline_loan *loan)
     }
     free(programs);
     return result;
+}
+
+/* Anyone can pose as a program. One that can lend the pipeline shows that it may have it. */
+static bool holds(const struct parts *parts, int connection)
+{
+    struct control_message reply = {0};
+    bool is_holder = false;
+
+    if (control_ask(connection, "lend", NULL, &reply, LENDER_PATIENCE_MS) != 0)
+        return false;
+    for (unsigned i = 0; i < reply.descriptor_count; i++)
+        is_holder |= parts_has_sockets_map(parts, reply.descriptors[i]);
+    control_close_descriptors(&reply);
+    return is_holder;
+}
+
+void sharing_spread_news(int ifindex, const struct parts *parts)
+{
+    struct control_program *programs;
+    const int count = control_find(ifindex, &programs);
+    struct control_message request = {0};
+
+    request.descriptor_count = parts_list(parts, request.descriptors);
+    for (int i = 0; i < count; i++) {
+        const int connection = control_connect(&programs[i], LENDER_PATIENCE_MS);
+        if (connection < 0)
+            continue;
+        if (holds(parts, connection))
+            control_ask(connection, "renew", &request, NULL, LENDER_PATIENCE_MS);
+        close(connection);
+    }
+    if (count >= 0)
+        free(programs);
 }

@@ -2,6 +2,7 @@
 /* Starts the stack on an interface, and stops it. */
 #include "io/xsk.h"
 #include "runtime/bypass.h"
+#include "runtime/joining.h"
 #include "runtime/kernel_connection.h"
 #include "runtime/kernel_io.h"
 #include "runtime/privileges.h"
@@ -125,7 +126,7 @@ static int attach(struct pillion *stack, const struct pillion_options *options)
         .first_queue = options->first_queue,
         .queue_count = options->queue_count,
         .borrow = sharing_borrow,
-        .borrow_context = stack,
+        .borrow_context = &stack->device.index,
     };
     stack->sharing.starter = geteuid();
     char message[PIPELINE_MESSAGE_SIZE] = "";

@@ -2,7 +2,6 @@
 /* Sharing the interface with other Pillion programs, and listeners' ports with Linux. */
 #pragma once
 
-#include "control/server.h"
 #include "pillion.h"
 #include "xdp/pipeline.h"
 
@@ -18,11 +17,6 @@ struct sharing {
     _Atomic uint64_t review_due; /* 0 while no listener's port is changing hands */
     uint64_t review_interval;
 };
-
-/* joining.c */
-pipeline_borrow_fn sharing_borrow; /* its context is the stack */
-int sharing_answer_lend(void *context, struct control_client *client,
-                        struct control_message *request, struct control_message *reply);
 
 /* directing.c. Start and stop need no lock. */
 void sharing_start(struct pillion *stack);

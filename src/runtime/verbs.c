@@ -3,6 +3,7 @@
 
 #include "runtime/answers.h"
 #include "runtime/captures.h"
+#include "runtime/joining.h"
 
 enum {
     LOCK_PATIENCE_US = 50000
@@ -18,6 +19,7 @@ static const struct control_verb verbs[] = {
     {"kernel-flows", answer_kernel_flows},
     {"capture", captures_answer},
     {"lend", sharing_answer_lend},
+    {"renew", sharing_answer_renew},
     {NULL, NULL},
 };
 

@@ -2,7 +2,7 @@
 #include "xdp/entry.h"
 
 #include "xdp/explain.h"
-#include "xdp/occupant.h"
+#include "xdp/find.h"
 #include "xdp/program.h"
 
 #include <errno.h>
@@ -73,35 +73,12 @@ static int take_seat(struct attempt *attempt)
     return error;
 }
 
-/* Anyone can pose as a lender, so one that lends the wrong things does not end the search. */
-static int borrow(const struct pipeline_config *config, uint32_t program_id, struct parts *parts,
-                  struct pipeline_loan *refused)
-{
-    int error = -ENOENT;
-
-    for (unsigned lender = 0; config->borrow && error != -EPROTO; lender++) {
-        struct pipeline_loan loan = {0};
-        int result = config->borrow(config->borrow_context, lender, &loan);
-        if (result == -ENOENT)
-            break;
-        if (result >= 0)
-            result = parts_adopt(parts, loan.descriptors, result, config->ifindex, program_id);
-        if (result == 0)
-            return 0;
-        if (error == -ENOENT || result == -EPROTO) {
-            error = result;
-            *refused = loan;
-        }
-    }
-    return error;
-}
-
 static int join(struct attempt *attempt, const struct occupant *occupant)
 {
     const struct pipeline_config *config = attempt->config;
     struct parts *parts = &attempt->seat->parts;
     struct pipeline_loan refused = {0};
-    int error = borrow(config, occupant->id, parts, &refused);
+    int error = find_parts(config, occupant, parts, &refused);
 
     if (error == -ENOENT && !occupant_is_pillion(occupant)) {
         explain_occupant(config->device, occupant, attempt->message);
@@ -116,7 +93,6 @@ static int join(struct attempt *attempt, const struct occupant *occupant)
         return is_final ? error : -EBUSY;
     }
 
-    parts->mode = occupant->generic ? PIPELINE_GENERIC : PIPELINE_NATIVE;
     error = take_seat(attempt);
     if (!error && config->mode == PIPELINE_AUTO && parts->mode == PIPELINE_GENERIC)
         snprintf(attempt->message, PIPELINE_MESSAGE_SIZE,

@@ -101,14 +101,8 @@ void explain_mismatch(const struct pipeline_config *config, const struct parts *
 {
     const char *theirs = running->mode == PIPELINE_NATIVE ? "native" : "generic";
 
-    if (running->drops_udp != config->drop_udp)
-        snprintf(message, PIPELINE_MESSAGE_SIZE,
-                 "the Pillion programs on %s run %s --drop-udp, which holds for the whole "
-                 "interface; start this one likewise, or stop them",
-                 config->device, running->drops_udp ? "with" : "without");
-    else
-        snprintf(message, PIPELINE_MESSAGE_SIZE,
-                 "the Pillion programs on %s run with --xdp %s, which holds for the whole "
-                 "interface; start this one likewise, or stop them",
-                 config->device, theirs);
+    snprintf(message, PIPELINE_MESSAGE_SIZE,
+             "the Pillion programs on %s run with --xdp %s, which holds for the whole "
+             "interface; start this one likewise, or stop them",
+             config->device, theirs);
 }

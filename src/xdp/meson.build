@@ -4,6 +4,8 @@ xdp_library = static_library(
   'entry.c',
   'explain.c',
   'explain_sharing.c',
+  'find.c',
+  'load.c',
   'occupant.c',
   'parts.c',
   'pipeline.c',

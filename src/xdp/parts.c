@@ -7,16 +7,11 @@
 #include <bpf/bpf.h>
 #include <errno.h>
 #include <stdio.h>
+#include <stdlib.h>
 #include <unistd.h>
-
-enum {
-    MAX_MAPS = 64, /* that the kernel lets one program use */
-    MAX_CONSTANTS_SIZE = 4096,
-};
 
 _Static_assert(offsetof(struct pillion_bpf__rodata, layout_version) == 0,
                "where all versions look");
-_Static_assert((int)PART_COUNT <= (int)PIPELINE_MAX_DESCRIPTORS, "all parts can be lent");
 
 static const char *const map_names[PART_COUNT] = {
     [PART_STEERING] = "steering", [PART_ENDPOINTS] = "endpoints", [PART_SOCKETS] = "sockets",
@@ -37,6 +32,43 @@ void parts_close(struct parts *parts)
             close(parts->descriptors[part]);
         parts->descriptors[part] = -1;
     }
+    while (parts->other_count > 0)
+        close(parts->others[--parts->other_count].descriptor);
+}
+
+static enum part part_named(const char *name)
+{
+    /* libbpf puts the object's name before this one. */
+    const char *section = strchr(name, '.');
+    if (section && strcmp(section, ".rodata") == 0)
+        return PART_CONSTANTS;
+    enum part part = PART_STEERING;
+    while (part < PART_COUNT && strcmp(name, map_names[part]) != 0)
+        part++;
+    return part;
+}
+
+int parts_map(const struct parts *parts, const char *name)
+{
+    const enum part part = part_named(name);
+    if (part < PART_COUNT)
+        return parts->descriptors[part] >= 0 ? parts->descriptors[part] : -ENOENT;
+    /* The kernel keeps only the start of a long name. */
+    for (unsigned i = 0; i < parts->other_count; i++)
+        if (strncmp(parts->others[i].name, name, sizeof(parts->others[i].name) - 1) == 0)
+            return parts->others[i].descriptor;
+    return -ENOENT;
+}
+
+unsigned parts_list(const struct parts *parts, int descriptors[PIPELINE_MAX_DESCRIPTORS])
+{
+    unsigned count = 0;
+    for (enum part part = 0; part < PART_COUNT; part++)
+        if (parts->descriptors[part] >= 0)
+            descriptors[count++] = parts->descriptors[part];
+    for (unsigned i = 0; i < parts->other_count; i++)
+        descriptors[count++] = parts->others[i].descriptor;
+    return count;
 }
 
 enum kind {
@@ -73,16 +105,16 @@ static bool get_info(int descriptor, void *info, uint32_t size)
 struct attached {
     int ifindex;
     uint32_t program_id;
-    uint32_t map_ids[MAX_MAPS];
+    uint32_t map_ids[PIPELINE_MAX_MAPS];
 };
 
 static bool is_the_program(int descriptor, struct attached *attached)
 {
     struct bpf_prog_info info;
-    uint32_t map_ids[MAX_MAPS] = {0};
+    uint32_t map_ids[PIPELINE_MAX_MAPS] = {0};
 
     memset(&info, 0, sizeof(info));
-    info.nr_map_ids = MAX_MAPS;
+    info.nr_map_ids = PIPELINE_MAX_MAPS;
     info.map_ids = (uintptr_t)map_ids;
     if (!get_info(descriptor, &info, sizeof(info)) || info.id != attached->program_id ||
         strcmp(info.name, "pillion") != 0)
@@ -100,51 +132,95 @@ static bool is_its_link(int descriptor, const struct attached *attached)
            info.prog_id == attached->program_id && info.xdp.ifindex == (uint32_t)attached->ifindex;
 }
 
-static enum part which_of_its_maps(int descriptor, const struct attached *attached)
+static int read_constants(struct parts *parts)
+{
+    const int map = parts->descriptors[PART_CONSTANTS];
+    const uint32_t only = 0;
+    struct bpf_map_info info;
+
+    memset(&info, 0, sizeof(info));
+    if (!get_info(map, &info, sizeof(info)))
+        return -EBADF;
+    /* Other versions, and the user's stage, have constants that we do not know. */
+    struct pillion_bpf__rodata *constants = calloc(1, info.value_size + sizeof(*constants));
+    if (!constants)
+        return -ENOMEM;
+    int error = bpf_map_lookup_elem(map, &only, constants) == 0 ? 0 : -EBADF;
+    parts->layout_version = constants->layout_version;
+    parts->multi_buffer = constants->multi_buffer;
+    parts->stages = constants->stages;
+    free(constants);
+    return error || parts->layout_version == LAYOUT_VERSION ? error : -EPROTO;
+}
+
+static bool keep(struct parts *parts, enum part part, int descriptor)
+{
+    if (parts->descriptors[part] >= 0)
+        return false;
+    parts->descriptors[part] = descriptor;
+    return true;
+}
+
+/* Strikes it off the program's list, so that none is kept twice. */
+static bool keep_map(struct parts *parts, int descriptor, struct attached *attached)
 {
     struct bpf_map_info info;
-    bool is_used = false;
+    int place = 0;
 
     memset(&info, 0, sizeof(info));
     if (!get_info(descriptor, &info, sizeof(info)))
-        return PART_COUNT;
-    for (int i = 0; i < MAX_MAPS; i++)
-        is_used |= attached->map_ids[i] == info.id;
-    if (!is_used)
-        return PART_COUNT;
-    /* libbpf puts the object's name before this one. */
-    if (strstr(info.name, ".rodata"))
-        return info.value_size <= MAX_CONSTANTS_SIZE ? PART_CONSTANTS : PART_COUNT;
-    enum part part = PART_STEERING;
-    while (part < PART_COUNT && strcmp(info.name, map_names[part]) != 0)
-        part++;
-    return part;
+        return false;
+    while (place < PIPELINE_MAX_MAPS && attached->map_ids[place] != info.id)
+        place++;
+    if (place == PIPELINE_MAX_MAPS)
+        return false;
+    attached->map_ids[place] = 0;
+
+    const enum part part = part_named(info.name);
+    if (part < PART_COUNT)
+        return keep(parts, part, descriptor);
+    struct named_map *other = &parts->others[parts->other_count++];
+    *other = (struct named_map){.id = info.id, .descriptor = descriptor};
+    memcpy(other->name, info.name, sizeof(other->name));
+    return true;
 }
 
-static int read_constants(struct parts *parts)
+static bool is_whole(const struct parts *parts, const struct attached *attached)
 {
-    const uint32_t only = 0;
-    union {
-        struct pillion_bpf__rodata known;
-        char any[MAX_CONSTANTS_SIZE];
-    } constants = {0};
-
-    if (bpf_map_lookup_elem(parts->descriptors[PART_CONSTANTS], &only, &constants) != 0)
-        return -EBADF;
-    parts->layout_version = constants.known.layout_version;
-    if (parts->layout_version != LAYOUT_VERSION)
-        return -EPROTO;
-    parts->drops_udp = constants.known.drop_udp;
-    parts->multi_buffer = constants.known.multi_buffer;
-    return 0;
+    for (int part = PART_PROGRAM; part < PART_COUNT; part++)
+        if (parts->descriptors[part] < 0)
+            return false;
+    for (int i = 0; i < PIPELINE_MAX_MAPS; i++)
+        if (attached->map_ids[i])
+            return false;
+    return true;
 }
 
-static void keep(struct parts *parts, enum part part, int descriptor)
+static int finish(struct parts *parts, const struct attached *attached, bool is_sound)
 {
-    if (part < PART_COUNT && parts->descriptors[part] < 0)
-        parts->descriptors[part] = descriptor;
-    else
-        close(descriptor);
+    int error = is_sound ? read_constants(parts) : -EBADF;
+    if (!error && !is_whole(parts, attached))
+        error = -EBADF;
+    if (error)
+        parts_close(parts);
+    return error;
+}
+
+int parts_from_own(struct parts *parts, int program, const int *maps, unsigned count)
+{
+    struct bpf_prog_info info;
+
+    memset(&info, 0, sizeof(info));
+    get_info(program, &info, sizeof(info));
+    struct attached attached = {.program_id = info.id};
+    parts_init(parts);
+    parts->program_id = info.id;
+    parts->descriptors[PART_PROGRAM] = program;
+    const bool is_known = is_the_program(program, &attached);
+    for (unsigned i = 0; i < count; i++)
+        if (!keep_map(parts, maps[i], &attached))
+            close(maps[i]);
+    return finish(parts, &attached, is_known);
 }
 
 int parts_adopt(struct parts *parts, const int *descriptors, unsigned count, int ifindex,
@@ -161,21 +237,60 @@ int parts_adopt(struct parts *parts, const int *descriptors, unsigned count, int
             program = descriptors[i];
     for (unsigned i = 0; i < count; i++) {
         const enum kind kind = kind_of(descriptors[i]);
-        enum part part = descriptors[i] == program ? PART_PROGRAM : PART_COUNT;
+        bool is_kept = descriptors[i] == program && keep(parts, PART_PROGRAM, program);
         if (kind == KIND_MAP)
-            part = which_of_its_maps(descriptors[i], &attached);
+            is_kept = keep_map(parts, descriptors[i], &attached);
         else if (kind == KIND_LINK && is_its_link(descriptors[i], &attached))
-            part = PART_LINK;
+            is_kept = keep(parts, PART_LINK, descriptors[i]);
         else if (kind == KIND_LINK)
             has_stray_link = true;
-        keep(parts, part, descriptors[i]);
+        if (!is_kept)
+            close(descriptors[i]);
     }
 
-    int error = has_stray_link ? -EBADF : read_constants(parts);
-    for (int part = PART_PROGRAM; part < PART_COUNT && !error; part++)
-        if (parts->descriptors[part] < 0)
-            error = -EBADF;
-    if (error)
-        parts_close(parts);
-    return error;
+    return finish(parts, &attached, !has_stray_link);
+}
+
+static uint32_t map_id(int descriptor)
+{
+    struct bpf_map_info info;
+
+    memset(&info, 0, sizeof(info));
+    return get_info(descriptor, &info, sizeof(info)) ? info.id : 0;
+}
+
+static void exchange(int *a, int *b)
+{
+    const int first = *a;
+    *a = *b;
+    *b = first;
+}
+
+bool parts_has_sockets_map(const struct parts *parts, int descriptor)
+{
+    return kind_of(descriptor) == KIND_MAP &&
+           map_id(descriptor) == map_id(parts->descriptors[PART_SOCKETS]);
+}
+
+int parts_renew(struct parts *parts, struct parts *newer)
+{
+    if (map_id(parts->descriptors[PART_SOCKETS]) != map_id(newer->descriptors[PART_SOCKETS])) {
+        parts_close(newer);
+        return -EBADF;
+    }
+    exchange(&parts->descriptors[PART_PROGRAM], &newer->descriptors[PART_PROGRAM]);
+    exchange(&parts->descriptors[PART_CONSTANTS], &newer->descriptors[PART_CONSTANTS]);
+    for (unsigned i = 0; i < parts->other_count; i++) {
+        for (unsigned j = 0; j < newer->other_count; j++)
+            if (newer->others[j].id == parts->others[i].id)
+                exchange(&newer->others[j].descriptor, &parts->others[i].descriptor);
+        close(parts->others[i].descriptor);
+    }
+    memcpy(parts->others, newer->others, sizeof(parts->others));
+    parts->other_count = newer->other_count;
+    newer->other_count = 0;
+    parts->program_id = newer->program_id;
+    parts->stages = newer->stages;
+    parts_close(newer);
+    return 0;
 }

@@ -16,17 +16,40 @@ enum part {
     PART_COUNT
 };
 
+struct named_map {
+    char name[16];
+    uint32_t id;
+    int descriptor;
+};
+
 struct parts {
-    int descriptors[PART_COUNT]; /* -1 if absent */
+    int descriptors[PART_COUNT];                /* -1 if absent */
+    struct named_map others[PIPELINE_MAX_MAPS]; /* the maps of the guard and of later stages */
+    unsigned other_count;
     uint32_t program_id;
     enum pipeline_mode mode;
-    bool drops_udp;
     bool multi_buffer;
+    uint32_t stages; /* enum stage */
     uint32_t layout_version;
 };
 
 void parts_init(struct parts *parts);
 void parts_close(struct parts *parts);
+
+/* The descriptor of the map with that name, which stays the parts', or -ENOENT. */
+int parts_map(const struct parts *parts, const char *name);
+
+/* All descriptors, as parts_adopt takes them. They stay the parts'. Returns their number. */
+unsigned parts_list(const struct parts *parts, int descriptors[PIPELINE_MAX_DESCRIPTORS]);
+
+/* Whether a descriptor from anywhere is that of its map `sockets`, which no swap replaces. */
+bool parts_has_sockets_map(const struct parts *parts, int descriptor);
+
+/*
+ * After a swap: takes from `newer` what has changed, and closes the rest of it. The descriptors of
+ * maps that both have stay valid. -EBADF if it is another pipeline altogether.
+ */
+int parts_renew(struct parts *parts, struct parts *newer);
 
 /*
  * Takes over descriptors from anywhere, in any order, and believes only what the kernel says of
@@ -35,3 +58,6 @@ void parts_close(struct parts *parts);
  */
 int parts_adopt(struct parts *parts, const int *descriptors, unsigned count, int ifindex,
                 uint32_t program_id);
+
+/* The same for descriptors whose kinds the caller knows. It needs no /proc. */
+int parts_from_own(struct parts *parts, int program, const int *maps, unsigned count);

@@ -29,6 +29,7 @@ struct pipeline {
     struct seat seat;
     volatile struct steering *steering; /* of our seat */
     struct relay relay;
+    int ifindex;
     int cpus;
     struct quota addresses;
     struct quota bound_endpoints;
@@ -71,6 +72,7 @@ int pipeline_open(const struct pipeline_config *config, struct pipeline **pipeli
         return -ENOMEM;
     }
     seat_init(&opened->seat);
+    opened->ifindex = config->ifindex;
     opened->addresses.limit = LAYOUT_MAX_ADDRESSES;
     opened->bound_endpoints.limit = LAYOUT_MAX_BOUND_ENDPOINTS;
 
@@ -104,11 +106,22 @@ static int descriptor_of(const struct pipeline *pipeline, enum part part)
 
 unsigned pipeline_lend(const struct pipeline *pipeline, int descriptors[PIPELINE_MAX_DESCRIPTORS])
 {
-    unsigned count = 0;
-    for (enum part part = 0; part < PART_COUNT; part++)
-        if (descriptor_of(pipeline, part) >= 0)
-            descriptors[count++] = descriptor_of(pipeline, part);
-    return count;
+    return parts_list(&pipeline->seat.parts, descriptors);
+}
+
+int pipeline_renew(struct pipeline *pipeline, const int *descriptors, unsigned count)
+{
+    struct occupant occupant = {0};
+    struct parts newer;
+
+    occupant_find(pipeline->ifindex, &occupant);
+    const int error = parts_adopt(&newer, descriptors, count, pipeline->ifindex, occupant.id);
+    return error ? error : parts_renew(&pipeline->seat.parts, &newer);
+}
+
+struct parts *pipeline_parts(struct pipeline *pipeline)
+{
+    return &pipeline->seat.parts;
 }
 
 void pipeline_announce_leaving(struct pipeline *pipeline, bool is_leaving)
@@ -260,12 +273,12 @@ const char *pipeline_counter_name(unsigned index)
 uint64_t pipeline_counter(const struct pipeline *pipeline, unsigned index)
 {
     const int map = descriptor_of(pipeline, PART_COUNTERS);
-    uint64_t *by_cpu = calloc(pipeline->cpus, sizeof(*by_cpu));
+    struct tally *by_cpu = calloc(pipeline->cpus, sizeof(*by_cpu));
     uint64_t sum = 0;
 
     if (by_cpu && bpf_map_lookup_elem(map, &index, by_cpu) == 0) {
         for (int cpu = 0; cpu < pipeline->cpus; cpu++)
-            sum += by_cpu[cpu];
+            sum += by_cpu[cpu].frames;
     }
     free(by_cpu);
     return sum;

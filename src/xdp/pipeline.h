@@ -11,7 +11,8 @@
 
 enum {
     PIPELINE_MAX_QUEUES = 1024,
-    PIPELINE_MAX_DESCRIPTORS = 16,
+    PIPELINE_MAX_MAPS = 64, /* that the kernel lets one program use */
+    PIPELINE_MAX_DESCRIPTORS = PIPELINE_MAX_MAPS + 2,
     PIPELINE_MESSAGE_SIZE = 512
 };
 
@@ -60,6 +61,14 @@ void pipeline_close(struct pipeline *pipeline);
 
 /* What another program needs to join. The descriptors stay ours. Returns their number. */
 unsigned pipeline_lend(const struct pipeline *pipeline, int descriptors[PIPELINE_MAX_DESCRIPTORS]);
+
+/*
+ * Takes over such descriptors from whoever has swapped the program, so that we can still lend it.
+ * -EBADF unless the kernel shows them to be this pipeline's. Not during a call that reads the
+ * parts.
+ */
+int pipeline_renew(struct pipeline *pipeline, const int *descriptors, unsigned count);
+struct parts *pipeline_parts(struct pipeline *pipeline);
 
 /* Asks a successor to wait for our queues, rather than be refused. */
 void pipeline_announce_leaving(struct pipeline *pipeline, bool is_leaving);

@@ -1,7 +1,6 @@
 /* SPDX-License-Identifier: MIT */
 #include "xdp/program.h"
 
-#include "pipeline.skel.h"
 #include "xdp/explain.h"
 #include "xdp/occupant.h"
 #include "xdp/quiet.h"
@@ -9,94 +8,23 @@
 #include <bpf/bpf.h>
 #include <bpf/libbpf.h>
 #include <errno.h>
-#include <fcntl.h>
 #include <linux/if_link.h>
 #include <stdio.h>
-#include <stdlib.h>
-#include <unistd.h>
-
-/* Written only if the verifier refuses, and then it must reach the last line. */
-enum {
-    VERIFIER_LOG_SIZE = 8 << 20
-};
-
-enum buffers {
-    MULTI_BUFFER,
-    SINGLE_BUFFER,
-};
-
-struct program {
-    struct pillion_bpf *skeleton;
-    int link;
-    enum pipeline_mode mode;
-};
-
-static void unload(struct pillion_bpf *skeleton)
-{
-    quiet_begin();
-    pillion_bpf__destroy(skeleton);
-    quiet_end();
-}
-
-static void program_stop(struct program *program)
-{
-    if (program->link >= 0)
-        close(program->link);
-    unload(program->skeleton);
-}
-
-static int configure_and_load(struct pillion_bpf *skeleton, const struct pipeline_config *config,
-                              enum buffers buffers, char *log)
-{
-    struct bpf_program *entry = skeleton->progs.pillion;
-
-    skeleton->rodata->drop_udp = config->drop_udp;
-    skeleton->rodata->multi_buffer = buffers != SINGLE_BUFFER;
-    if (buffers == SINGLE_BUFFER)
-        bpf_program__set_flags(entry, bpf_program__flags(entry) & ~BPF_F_XDP_HAS_FRAGS);
-    bpf_program__set_log_buf(entry, log, VERIFIER_LOG_SIZE);
-    return pillion_bpf__load(skeleton);
-}
-
-static int load(const struct pipeline_config *config, enum buffers buffers,
-                struct pillion_bpf **loaded, char message[PIPELINE_MESSAGE_SIZE])
-{
-    char *log = malloc(VERIFIER_LOG_SIZE);
-    if (!log) {
-        explain_load_failure(-ENOMEM, "", message);
-        return -ENOMEM;
-    }
-    log[0] = '\0';
-
-    quiet_begin();
-    struct pillion_bpf *skeleton = pillion_bpf__open();
-    const int error = skeleton ? configure_and_load(skeleton, config, buffers, log) : -ENOMEM;
-    quiet_end();
-
-    if (error) {
-        explain_load_failure(error, log, message);
-        unload(skeleton);
-    } else {
-        *loaded = skeleton;
-    }
-    free(log);
-    return error;
-}
 
 static uint32_t mode_flag(enum pipeline_mode mode)
 {
     return mode == PIPELINE_NATIVE ? XDP_FLAGS_DRV_MODE : XDP_FLAGS_SKB_MODE;
 }
 
-static int attach(struct program *program, int ifindex, enum pipeline_mode mode)
+static int attach(struct parts *program, int ifindex, enum pipeline_mode mode)
 {
     LIBBPF_OPTS(bpf_link_create_opts, options, .flags = mode_flag(mode));
-    const int entry = bpf_program__fd(program->skeleton->progs.pillion);
-    const int link = bpf_link_create(entry, ifindex, BPF_XDP, &options);
+    const int link =
+        bpf_link_create(program->descriptors[PART_PROGRAM], ifindex, BPF_XDP, &options);
 
     if (link < 0)
         return link;
-    program->link = link;
+    program->descriptors[PART_LINK] = link;
     program->mode = mode;
     return 0;
 }
@@ -105,10 +33,10 @@ static int attach(struct program *program, int ifindex, enum pipeline_mode mode)
  * A refused link comes with an error number alone. The same request by netlink is refused with the
  * driver's own words. It can replace nothing, and should it succeed after all, it is undone.
  */
-static struct refusal ask_why(const struct program *program, int ifindex, enum pipeline_mode mode,
+static struct refusal ask_why(const struct parts *program, int ifindex, enum pipeline_mode mode,
                               int error)
 {
-    const int entry = bpf_program__fd(program->skeleton->progs.pillion);
+    const int entry = program->descriptors[PART_PROGRAM];
 
     quiet_begin();
     const int again =
@@ -123,23 +51,25 @@ static struct refusal ask_why(const struct program *program, int ifindex, enum p
 }
 
 /* Some drivers take a program only if it does not ask for multi-buffer frames. */
-static bool attach_single_buffer(struct program *program, const struct pipeline_config *config)
+static bool attach_single_buffer(struct parts *program, const struct pipeline_config *config)
 {
-    struct program plain = {.link = -1};
+    struct recipe recipe = recipe_like(program);
+    struct parts plain;
     char unused[PIPELINE_MESSAGE_SIZE];
 
-    if (load(config, SINGLE_BUFFER, &plain.skeleton, unused) != 0)
+    recipe.single_buffer = true;
+    if (load_program(&recipe, program, &plain, unused) != 0)
         return false;
     if (attach(&plain, config->ifindex, PIPELINE_NATIVE) != 0) {
-        program_stop(&plain);
+        parts_close(&plain);
         return false;
     }
-    program_stop(program);
+    parts_close(program);
     *program = plain;
     return true;
 }
 
-static int attach_best(struct program *program, const struct pipeline_config *config,
+static int attach_best(struct parts *program, const struct pipeline_config *config,
                        char message[PIPELINE_MESSAGE_SIZE])
 {
     const enum pipeline_mode first = config->mode == PIPELINE_AUTO ? PIPELINE_NATIVE : config->mode;
@@ -177,68 +107,64 @@ static int attach_best(struct program *program, const struct pipeline_config *co
     return refusal.error;
 }
 
-/* Whoever brings the pipeline holds no more of it than those who join it later. */
-static int take_parts(const struct program *program, struct parts *parts)
-{
-    const struct pillion_bpf *skeleton = program->skeleton;
-    const int originals[PART_COUNT] = {
-        [PART_LINK] = program->link,
-        [PART_PROGRAM] = bpf_program__fd(skeleton->progs.pillion),
-        [PART_CONSTANTS] = bpf_map__fd(skeleton->maps.rodata),
-        [PART_STEERING] = bpf_map__fd(skeleton->maps.steering),
-        [PART_ENDPOINTS] = bpf_map__fd(skeleton->maps.endpoints),
-        [PART_SOCKETS] = bpf_map__fd(skeleton->maps.sockets),
-        [PART_RELAYS] = bpf_map__fd(skeleton->maps.relays),
-        [PART_COUNTERS] = bpf_map__fd(skeleton->maps.counters),
-    };
-    struct bpf_prog_info info;
-    uint32_t size = sizeof(info);
-
-    memset(&info, 0, sizeof(info));
-    int error = bpf_obj_get_info_by_fd(originals[PART_PROGRAM], &info, &size);
-    for (int part = 0; part < PART_COUNT && !error; part++) {
-        parts->descriptors[part] = fcntl(originals[part], F_DUPFD_CLOEXEC, 0);
-        error = parts->descriptors[part] < 0 ? -errno : 0;
-    }
-    parts->program_id = info.id;
-    parts->mode = program->mode;
-    parts->drops_udp = skeleton->rodata->drop_udp;
-    parts->multi_buffer = skeleton->rodata->multi_buffer;
-    return error;
-}
-
-static int load_best(const struct pipeline_config *config, struct pillion_bpf **loaded,
+static int load_best(struct recipe recipe, struct parts *loaded,
                      char message[PIPELINE_MESSAGE_SIZE])
 {
-    const int error = load(config, MULTI_BUFFER, loaded, message);
+    const int error = load_program(&recipe, NULL, loaded, message);
     /* A kernel that does not know the flag refuses it with EINVAL. */
-    return error == -EINVAL ? load(config, SINGLE_BUFFER, loaded, message) : error;
+    recipe.single_buffer = true;
+    return error == -EINVAL ? load_program(&recipe, NULL, loaded, message) : error;
 }
 
 int program_try_load(char message[PIPELINE_MESSAGE_SIZE])
 {
-    struct pillion_bpf *skeleton = NULL;
-    const int error = load_best(&(struct pipeline_config){0}, &skeleton, message);
-    unload(skeleton);
+    struct parts loaded;
+    const int error = load_best((struct recipe){0}, &loaded, message);
+    parts_close(&loaded);
     return error;
 }
 
 int program_start(struct parts *parts, const struct pipeline_config *config,
                   char message[PIPELINE_MESSAGE_SIZE])
 {
-    struct program program = {.link = -1};
-
-    int error = load_best(config, &program.skeleton, message);
+    int error = load_best((struct recipe){0}, parts, message);
+    if (!error)
+        error = attach_best(parts, config, message);
     if (error)
-        return error;
-
-    message[0] = '\0';
-    error = attach_best(&program, config, message);
-    if (!error) {
-        error = take_parts(&program, parts);
-        if (error)
-            explain_load_failure(error, "", message);
-    }
-    program_stop(&program);
+        parts_close(parts);
     return error;
+}
+
+static int replace(const struct parts *running, int program, int ifindex)
+{
+    const int expected = running->descriptors[PART_PROGRAM];
+
+    if (running->descriptors[PART_LINK] >= 0) {
+        LIBBPF_OPTS(bpf_link_update_opts, options, .flags = BPF_F_REPLACE, .old_prog_fd = expected);
+        return bpf_link_update(running->descriptors[PART_LINK], program, &options);
+    }
+    LIBBPF_OPTS(bpf_xdp_attach_opts, options, .old_prog_fd = expected);
+    return bpf_xdp_attach(ifindex, program, mode_flag(running->mode), &options);
+}
+
+int program_swap(struct parts *running, struct parts *loaded, const struct pipeline_config *config,
+                 char message[PIPELINE_MESSAGE_SIZE])
+{
+    quiet_begin();
+    const int error = replace(running, loaded->descriptors[PART_PROGRAM], config->ifindex);
+    const struct refusal refusal = {.mode = running->mode, .error = error, .remark = quiet_end()};
+    if (!error)
+        return parts_renew(running, loaded);
+
+    parts_close(loaded);
+    struct occupant occupant = {0};
+    occupant_find(config->ifindex, &occupant);
+    if (occupant.id == running->program_id) {
+        explain_refusal(config, &refusal, message);
+        return error;
+    }
+    snprintf(message, PIPELINE_MESSAGE_SIZE,
+             "the XDP program on %s was changed by someone else meanwhile; try again",
+             config->device);
+    return -ESTALE;
 }

@@ -89,6 +89,7 @@ static void clear(const struct seat *seat, int number)
     memset((void *)table->ipv4_cache, 0, sizeof(table->ipv4_cache));
     table->longest_frame = 0;
     table->has_successor = false;
+    table->drops_udp = false;
     remove_endpoints(seat, number);
     for (uint32_t queue = 0; queue < LAYOUT_MAX_QUEUES; queue++)
         vacate(seat, queue_slot(number, queue));
@@ -140,6 +141,7 @@ static int sit_down(struct seat *seat, int number, const struct pipeline_config 
     strncpy(holder.name, program_invocation_short_name, sizeof(holder.name) - 1);
     seat->tables[number].holder = holder;
     seat->tables[number].shares_ports = config->shares_ports;
+    seat->tables[number].drops_udp = config->drop_udp;
 
     const int error = occupy(seat, SLOT_FIRST_SEAT + number);
     if (error)
@@ -168,8 +170,7 @@ static int prepare(struct seat *seat)
 
 static bool suits(const struct parts *parts, const struct pipeline_config *config)
 {
-    return parts->drops_udp == config->drop_udp &&
-           (config->mode == PIPELINE_AUTO || config->mode == parts->mode);
+    return config->mode == PIPELINE_AUTO || config->mode == parts->mode;
 }
 
 int seat_take(struct seat *seat, const struct pipeline_config *config, int relay_ring,
@@ -184,7 +185,7 @@ int seat_take(struct seat *seat, const struct pipeline_config *config, int relay
     struct occupant occupant = {0};
     occupant_find(config->ifindex, &occupant);
     error = occupant.id == seat->parts.program_id ? find_free_seat(seat, config, rival) : -ESTALE;
-    /* After the queues: a predecessor on ours takes its options with it when it goes. */
+    /* After the queues: a predecessor on ours takes its mode with it when it goes. */
     if (error >= 0 && !suits(&seat->parts, config))
         error = -EDOM;
     if (error >= 0)

@@ -16,7 +16,7 @@ void seat_init(struct seat *seat);
 
 /*
  * Takes a seat in the pipeline of `seat->parts`. -EBUSY, with `*rival` filled in, if a running
- * program has one of the queues; -EDOM if the pipeline runs with other options than those of
+ * program has one of the queues; -EDOM if the pipeline runs in another mode than that of
  * `config`; -EUSERS if all seats are taken; -ESTALE if the pipeline has just
  * left the interface; -ETIMEDOUT if a stopped program holds the lock.
  */

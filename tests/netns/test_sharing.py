@@ -154,7 +154,6 @@ def test_what_stands_in_the_way_is_named(build, testbed, start_httpd, site, comm
     refusals = {
         f"queue 1 of dut0 is busy: another Pillion program, {holder}": command_on(1),
         holder: httpd_command(build, testbed, "--port", 90),
-        "run without --drop-udp": command_on(2, "--drop-udp"),
         "run with --xdp native": command_on(2, "--xdp", "generic"),
     }
     with connect(testbed, first) as connection:

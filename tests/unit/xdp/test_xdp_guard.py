@@ -34,8 +34,25 @@ DISGUISES = {
 
 
 @pytest.fixture
-def guarded(make_rig):
-    return make_rig(drop_udp=True)
+def guarded(make_rig, xdp_socket):
+    made = make_rig()
+    made.drop_udp()
+    made.set_alive(0, xdp_socket)
+    return made
+
+
+@pytest.mark.parametrize("seat", [0, 7])
+def test_udp_is_dropped_only_while_the_program_that_asked_lives(rig, xdp_socket, seat):
+    rig.drop_udp(seat)
+    assert rig.judge(frame(ip(4), udp())) == "xdp_passed_not_tcp"
+    rig.set_alive(seat, xdp_socket)
+    assert rig.judge(frame(ip(4), udp())) == DROPPED
+
+
+def test_bytes_are_counted_in_all_of_a_frames_buffers(guarded):
+    for length in (60, 9000):
+        guarded.judge(frame(ip(4), udp()).ljust(length))
+    assert guarded.tally(DROPPED) == (2, 9060)
 
 
 @pytest.mark.parametrize(("layers", "shown_at"), DISGUISES.values(), ids=DISGUISES)

@@ -27,7 +27,7 @@ class Seat:
 
 @dataclass(frozen=True)
 class Configuration:
-    drop_udp: bool
+    drop_udp: bool  # for the last seat
     seats: tuple
 
 
@@ -140,7 +140,7 @@ def delivery(seat, length, queue):
 def expected_outcome(configuration, connections, frame, queue):
     """The counter, and the seat that decides it. `connections` are Linux's. No port drains."""
     packet = read(frame)
-    if configuration.drop_udp and packet.protocol == UDP:
+    if configuration.drop_udp and configuration.seats[-1].is_alive and packet.protocol == UDP:
         return "xdp_dropped_udp", None
     if packet.for_linux:
         return f"xdp_passed_{packet.for_linux[0]}", None

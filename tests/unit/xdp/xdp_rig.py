@@ -29,6 +29,8 @@ _ACTIONS = {
     "passed": Action.PASS,
     "dropped": Action.DROP,
     "relayed": Action.DROP,
+    "sent": Action.TX,
+    "redirected": Action.REDIRECT,
 }
 
 
@@ -122,7 +124,12 @@ class Rig:
         return judge(self._program, self.counters, frame, **where)
 
     def counters(self):
-        return {name: self._counters.total(u32(index)) for index, name in enumerate(COUNTERS)}
+        return {name: self.tally(name)[0] for name in COUNTERS}
+
+    def tally(self, counter):
+        """Its frames and their bytes."""
+        by_cpu = self._counters.per_cpu(u32(COUNTERS.index(counter)))
+        return tuple(map(sum, zip(*(struct.unpack("QQ", value) for value in by_cpu), strict=True)))
 
     def set_socket(self, queue, opened, seat=0):
         self._set_slot(1 + SEATS + queue * SEATS + seat, opened)
@@ -134,9 +141,12 @@ class Rig:
         self.loaded.map("relays")[u32(seat)] = u32(ring.descriptor)
 
     def set_port(self, port, flags, seat=0):
-        for earlier in range(seat):
-            self._write_steering(earlier, 4, b"\1")
+        self._announce(seat)
         self._write_steering(seat, 8 + port, bytes([flags]))
+
+    def drop_udp(self, seat=0):
+        self._announce(seat)
+        self._write_steering(seat, 7, b"\1")
 
     def limit_frames(self, longest, seat=0):
         self._write_steering(seat, 0, u32(longest))
@@ -162,6 +172,10 @@ class Rig:
             steering[u32(self._seats.pop())] = bytes(steering.value_size)
         while self._endpoints:
             del self.loaded.map("endpoints")[self._endpoints.pop()]
+
+    def _announce(self, seat):
+        for earlier in range(seat):
+            self._write_steering(earlier, 4, b"\1")
 
     def _set_slot(self, slot, opened):
         self.loaded.map("sockets")[u32(slot)] = u32(opened.fileno())

@@ -1,0 +1,12 @@
+/* SPDX-License-Identifier: MIT OR GPL-2.0-only */
+/* Fixed before loading, so that the verifier removes what is not in use. Only ever append. */
+#pragma once
+
+#include "layout.h"
+
+/* In every version the first, for whoever wants to use this program's maps. */
+const volatile __u32 layout_version = LAYOUT_VERSION;
+/* Whether it was loaded for multi-buffer frames, which the kernel does not tell. */
+const volatile __u8 multi_buffer = 1;
+/* enum stage */
+const volatile __u32 stages = 0;

@@ -1,0 +1,1 @@
+guard_sources += files()

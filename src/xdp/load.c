@@ -1,0 +1,164 @@
+/* SPDX-License-Identifier: MIT */
+#include "xdp/load.h"
+
+#include "pipeline.skel.h"
+#include "xdp/explain.h"
+#include "xdp/quiet.h"
+
+#include <bpf/bpf.h>
+#include <bpf/libbpf.h>
+#include <errno.h>
+#include <fcntl.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <unistd.h>
+
+enum {
+    /* Written only if the verifier refuses, and then it must reach the last line. */
+    VERIFIER_LOG_SIZE = 8 << 20,
+#define X(stage, bit, maps) | STAGE_##stage
+    KNOWN_STAGES = 0 PIPELINE_STAGES(X),
+#undef X
+};
+
+_Static_assert((int)REASON_COUNT <= (int)LAYOUT_MAX_REASONS, "a counter for each reason");
+
+static bool is_wanted(const char *map, uint32_t stages)
+{
+#define X(stage, bit, start)                     \
+    if (strncmp(map, start, strlen(start)) == 0) \
+        return stages & STAGE_##stage;
+    PIPELINE_STAGES(X)
+#undef X
+    return true;
+}
+
+static bool is_alike(const struct bpf_map *map, int running)
+{
+    struct bpf_map_info info;
+    uint32_t size = sizeof(info);
+
+    memset(&info, 0, sizeof(info));
+    return bpf_obj_get_info_by_fd(running, &info, &size) == 0 && info.type == bpf_map__type(map) &&
+           info.key_size == bpf_map__key_size(map) && info.value_size == bpf_map__value_size(map);
+}
+
+static int plan_map(struct bpf_map *map, const struct recipe *recipe, const struct parts *running,
+                    char message[PIPELINE_MESSAGE_SIZE])
+{
+    const char *name = bpf_map__name(map);
+
+    if (bpf_map__is_internal(map))
+        return 0;
+    if (!is_wanted(name, recipe->stages))
+        return bpf_map__set_autocreate(map, false);
+    for (unsigned i = 0; i < recipe->fresh_count; i++)
+        if (strcmp(name, recipe->fresh[i].name) == 0)
+            return bpf_map__set_max_entries(map, recipe->fresh[i].entries);
+
+    const int kept = running ? parts_map(running, name) : -ENOENT;
+    if (kept < 0)
+        return 0;
+    if (is_alike(map, kept))
+        return bpf_map__reuse_fd(map, kept);
+    snprintf(message, PIPELINE_MESSAGE_SIZE,
+             "the running pipeline's map '%s' is not laid out as this build's, and was left as it "
+             "is; use the build that attached it, or save, detach, attach and restore",
+             name);
+    return -EPROTO;
+}
+
+static int configure(struct bpf_object *object, const struct recipe *recipe,
+                     const struct parts *running, char message[PIPELINE_MESSAGE_SIZE])
+{
+    struct bpf_program *entry = bpf_object__find_program_by_name(object, "pillion");
+    struct bpf_map *map = bpf_object__find_map_by_name(object, ".rodata");
+    size_t size;
+    struct pillion_bpf__rodata *constants = (void *)bpf_map__initial_value(map, &size);
+
+    constants->multi_buffer = !recipe->single_buffer;
+    constants->stages = recipe->stages;
+    if (recipe->single_buffer)
+        bpf_program__set_flags(entry, bpf_program__flags(entry) & ~BPF_F_XDP_HAS_FRAGS);
+
+    int error = 0;
+    for (map = bpf_object__next_map(object, NULL); map && !error;
+         map = bpf_object__next_map(object, map))
+        error = plan_map(map, recipe, running, message);
+    return error;
+}
+
+/* Bound to the program, a map that only loaders use lasts as long as it, and is found through it.
+ */
+static int take_parts(struct bpf_object *object, struct parts *loaded)
+{
+    const int entry = bpf_program__fd(bpf_object__find_program_by_name(object, "pillion"));
+    int maps[PIPELINE_MAX_MAPS];
+    unsigned count = 0;
+    int error = 0;
+
+    for (struct bpf_map *map = bpf_object__next_map(object, NULL); map && !error;
+         map = bpf_object__next_map(object, map)) {
+        if (!bpf_map__autocreate(map))
+            continue;
+        error =
+            count < PIPELINE_MAX_MAPS ? bpf_prog_bind_map(entry, bpf_map__fd(map), NULL) : -E2BIG;
+        if (!error && (maps[count++] = fcntl(bpf_map__fd(map), F_DUPFD_CLOEXEC, 0)) < 0)
+            error = -errno;
+    }
+    const int program = error ? -1 : fcntl(entry, F_DUPFD_CLOEXEC, 0);
+    if (program >= 0)
+        return parts_from_own(loaded, program, maps, count);
+    error = error ? error : -errno;
+    while (count > 0)
+        close(maps[--count]);
+    return error;
+}
+
+static int load_with_log(const struct recipe *recipe, const struct parts *running,
+                         struct parts *loaded, char *log, char message[PIPELINE_MESSAGE_SIZE])
+{
+    LIBBPF_OPTS(bpf_object_open_opts, options, .object_name = "pillion");
+    size_t size;
+    const void *bytes = pillion_bpf__elf_bytes(&size);
+    struct bpf_object *object = bpf_object__open_mem(bytes, size, &options);
+    if (!object)
+        return -errno;
+
+    bpf_program__set_log_buf(bpf_object__find_program_by_name(object, "pillion"), log,
+                             VERIFIER_LOG_SIZE);
+    int error = configure(object, recipe, running, message);
+    if (!error)
+        error = bpf_object__load(object);
+    if (!error)
+        error = take_parts(object, loaded);
+    bpf_object__close(object);
+    return error;
+}
+
+int load_program(const struct recipe *recipe, const struct parts *running, struct parts *loaded,
+                 char message[PIPELINE_MESSAGE_SIZE])
+{
+    parts_init(loaded);
+    message[0] = '\0';
+    if (recipe->stages & ~KNOWN_STAGES) {
+        snprintf(message, PIPELINE_MESSAGE_SIZE,
+                 "the running pipeline has a stage that this build does not know, and was left as "
+                 "it is; use the newer build that attached it");
+        return -EPROTO;
+    }
+    char *log = malloc(VERIFIER_LOG_SIZE);
+    if (!log) {
+        explain_load_failure(-ENOMEM, "", message);
+        return -ENOMEM;
+    }
+    log[0] = '\0';
+
+    quiet_begin();
+    const int error = load_with_log(recipe, running, loaded, log, message);
+    quiet_end();
+    if (error && !message[0])
+        explain_load_failure(error, log, message);
+    free(log);
+    return error;
+}

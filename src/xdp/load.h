@@ -1,0 +1,39 @@
+/* SPDX-License-Identifier: MIT */
+/* Loads the embedded XDP program with the stages that are wanted. It attaches nothing. */
+#pragma once
+
+#include "layout.h"
+#include "xdp/parts.h"
+
+enum {
+    RECIPE_MAX_FRESH_MAPS = 16
+};
+
+struct recipe {
+    uint32_t stages; /* enum stage */
+    bool single_buffer;
+    /* Maps to make anew, with this many entries, though the running program may have them. */
+    struct fresh_map {
+        const char *name;
+        uint32_t entries;
+    } fresh[RECIPE_MAX_FRESH_MAPS];
+    unsigned fresh_count;
+};
+
+/* For a program that does what the running one does. */
+static inline struct recipe recipe_like(const struct parts *running)
+{
+    return (struct recipe){.stages = running->stages, .single_buffer = !running->multi_buffer};
+}
+
+static inline void recipe_add_fresh(struct recipe *recipe, const char *name, uint32_t entries)
+{
+    recipe->fresh[recipe->fresh_count++] = (struct fresh_map){name, entries};
+}
+
+/*
+ * The program shares the maps of `running`, unless that is NULL. -EPROTO if one of them, or a
+ * stage, is not as this build knows it. Errors come with their cause and cure in `message`.
+ */
+int load_program(const struct recipe *recipe, const struct parts *running, struct parts *loaded,
+                 char message[PIPELINE_MESSAGE_SIZE]);
