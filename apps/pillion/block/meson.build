@@ -1,1 +1,1 @@
-pillion_command_sources += files()
+pillion_command_sources += files('lines.c', 'lockout.c', 'prefix_text.c')
