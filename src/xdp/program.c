@@ -16,7 +16,7 @@ static uint32_t mode_flag(enum pipeline_mode mode)
     return mode == PIPELINE_NATIVE ? XDP_FLAGS_DRV_MODE : XDP_FLAGS_SKB_MODE;
 }
 
-static int attach(struct parts *program, int ifindex, enum pipeline_mode mode)
+static int attach_by_link(struct parts *program, int ifindex, enum pipeline_mode mode)
 {
     LIBBPF_OPTS(bpf_link_create_opts, options, .flags = mode_flag(mode));
     const int link =
@@ -28,6 +28,19 @@ static int attach(struct parts *program, int ifindex, enum pipeline_mode mode)
     program->mode = mode;
     return 0;
 }
+
+static int attach_by_netlink(struct parts *program, int ifindex, enum pipeline_mode mode)
+{
+    quiet_begin();
+    const int error = bpf_xdp_attach(ifindex, program->descriptors[PART_PROGRAM],
+                                     mode_flag(mode) | XDP_FLAGS_UPDATE_IF_NOEXIST, NULL);
+    quiet_end();
+    if (!error)
+        program->mode = mode;
+    return error;
+}
+
+typedef int attach_fn(struct parts *program, int ifindex, enum pipeline_mode mode);
 
 /*
  * A refused link comes with an error number alone. The same request by netlink is refused with the
@@ -51,7 +64,8 @@ static struct refusal ask_why(const struct parts *program, int ifindex, enum pip
 }
 
 /* Some drivers take a program only if it does not ask for multi-buffer frames. */
-static bool attach_single_buffer(struct parts *program, const struct pipeline_config *config)
+static bool attach_single_buffer(struct parts *program, attach_fn *attach,
+                                 const struct pipeline_config *config)
 {
     struct recipe recipe = recipe_like(program);
     struct parts plain;
@@ -69,7 +83,7 @@ static bool attach_single_buffer(struct parts *program, const struct pipeline_co
     return true;
 }
 
-static int attach_best(struct parts *program, const struct pipeline_config *config,
+static int attach_best(struct parts *program, attach_fn *attach, const struct pipeline_config *config,
                        char message[PIPELINE_MESSAGE_SIZE])
 {
     const enum pipeline_mode first = config->mode == PIPELINE_AUTO ? PIPELINE_NATIVE : config->mode;
@@ -86,7 +100,7 @@ static int attach_best(struct parts *program, const struct pipeline_config *conf
     }
 
     if (first == PIPELINE_NATIVE && (error == -EINVAL || error == -EOPNOTSUPP) &&
-        attach_single_buffer(program, config)) {
+        attach_single_buffer(program, attach, config)) {
         snprintf(message, PIPELINE_MESSAGE_SIZE,
                  "the driver of %s refused multi-buffer XDP, so each frame must fit one buffer; "
                  "for a larger MTU, use generic mode",
@@ -124,14 +138,36 @@ int program_try_load(char message[PIPELINE_MESSAGE_SIZE])
     return error;
 }
 
+static int start(struct parts *parts, const struct recipe *recipe, attach_fn *attach,
+                 const struct pipeline_config *config, char message[PIPELINE_MESSAGE_SIZE])
+{
+    int error = load_best(*recipe, parts, message);
+    if (!error)
+        error = attach_best(parts, attach, config, message);
+    if (error)
+        parts_close(parts);
+    return error;
+}
+
 int program_start(struct parts *parts, const struct pipeline_config *config,
                   char message[PIPELINE_MESSAGE_SIZE])
 {
-    int error = load_best((struct recipe){0}, parts, message);
-    if (!error)
-        error = attach_best(parts, config, message);
-    if (error)
-        parts_close(parts);
+    return start(parts, &(struct recipe){0}, attach_by_link, config, message);
+}
+
+int program_start_lasting(struct parts *parts, const struct recipe *recipe,
+                          const struct pipeline_config *config, char message[PIPELINE_MESSAGE_SIZE])
+{
+    return start(parts, recipe, attach_by_netlink, config, message);
+}
+
+int program_remove(int ifindex, enum pipeline_mode mode, int program)
+{
+    LIBBPF_OPTS(bpf_xdp_attach_opts, only_that_one, .old_prog_fd = program);
+
+    quiet_begin();
+    const int error = bpf_xdp_detach(ifindex, mode_flag(mode), &only_that_one);
+    quiet_end();
     return error;
 }
 

@@ -8,6 +8,14 @@
 int program_start(struct parts *parts, const struct pipeline_config *config,
                   char message[PIPELINE_MESSAGE_SIZE]);
 
+/* The same by netlink, so that it stays when no process holds it. */
+int program_start_lasting(struct parts *parts, const struct recipe *recipe,
+                          const struct pipeline_config *config,
+                          char message[PIPELINE_MESSAGE_SIZE]);
+
+/* Takes that program off. -EEXIST if another is there, or none; -EBUSY if a link holds it. */
+int program_remove(int ifindex, enum pipeline_mode mode, int program);
+
 /* Has the verifier judge the program, and attaches nothing. */
 int program_try_load(char message[PIPELINE_MESSAGE_SIZE]);
 
