@@ -2,6 +2,7 @@
 /* pillion: the operator's command. */
 #include <stddef.h>
 
+#include "pillion/attach/attach.h"
 #include "pillion/capture/capture.h"
 #include "pillion/commands.h"
 #include "pillion/doctor/doctor.h"
@@ -14,6 +15,8 @@ static const struct subcommand subcommands[] = {
     {"metrics", "the counters for Prometheus", metrics_main},
     {"capture", "the frames that tcpdump cannot see, as pcapng", capture_main},
     {"doctor", "what would stop or slow Pillion, and its cure", doctor_main},
+    {"attach", "put a pipeline on an interface that stays, or renew it", attach_main},
+    {"detach", "take that pipeline off again", detach_main},
     {NULL, NULL, NULL},
 };
 
