@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: MIT OR GPL-2.0-only */
-/* The parser's part for ICMP: finds the port of the TCP segment that an error quotes. */
+/* The parser's part for ICMP: neighbour discovery, and the TCP segment that an error quotes. */
 #pragma once
 
 #include "packet.h"
@@ -18,6 +18,9 @@ enum {
     ICMP4_PARAMETER_PROBLEM = 12,
     ICMP6_UNREACHABLE = 1,
     ICMP6_PARAMETER_PROBLEM = 4,
+    ICMP6_LISTENER_QUERY = 130,      /* RFC 3810 §5.1 */
+    ICMP6_ROUTER_SOLICITATION = 133, /* RFC 4861 §4 */
+    ICMP6_REDIRECT = 137,
 };
 
 struct icmp_header {
@@ -64,6 +67,27 @@ static __always_inline __u32 quoted_ipv6_size(struct xdp_md *frame, __u32 offset
     return sizeof(ip);
 }
 
+/*
+ * No router forwards a hop limit of 255 (RFC 4861 §3.1), or a link-local source. A switch stops
+ * sending solicitations to a host that leaves its listener queries unanswered (RFC 4541 §3).
+ */
+static __always_inline bool is_from_neighbour(struct xdp_md *frame, __u8 type,
+                                              const struct packet *packet)
+{
+    struct {
+        __u8 before[3];
+        __u8 hop_limit;
+    } ip __attribute__((aligned(4)));
+
+    /* RFC 6980 §5 */
+    if (packet->traits & TRAIT_FIRST_FRAGMENT)
+        return false;
+    if (type == ICMP6_LISTENER_QUERY)
+        return (packet->source[0] & bpf_htonl(0xffc00000)) == bpf_htonl(0xfe800000);
+    return type >= ICMP6_ROUTER_SOLICITATION && type <= ICMP6_REDIRECT &&
+           read_header(frame, packet->network_offset + 4, &ip, sizeof(ip)) && ip.hop_limit == 255;
+}
+
 /* Whether this is an error about TCP that the frame's destination sent. If so, it sets the port. */
 static __noinline bool parse_icmp_error(struct xdp_md *frame, __u32 offset, struct packet *packet)
 {
@@ -79,6 +103,8 @@ static __noinline bool parse_icmp_error(struct xdp_md *frame, __u32 offset, stru
             ip_size = quoted_ipv4_size(frame, offset, &packet->destination);
     } else if (icmp.type >= ICMP6_UNREACHABLE && icmp.type <= ICMP6_PARAMETER_PROBLEM) {
         ip_size = quoted_ipv6_size(frame, offset, &packet->destination);
+    } else if (is_from_neighbour(frame, icmp.type, packet)) {
+        packet->traits |= TRAIT_NEIGHBOUR_DISCOVERY;
     }
 
     struct quoted_tcp tcp;

@@ -4,9 +4,25 @@
 
 #include "layout.h"
 
+#include <linux/bpf.h>
+#include <stdbool.h>
+
+#include <bpf/bpf_helpers.h>
+
 /* An IP protocol number cannot be this large. */
 enum {
     PROTOCOL_UNKNOWN = 256
+};
+
+/* What is unusual about a frame. One that has none of these shows all that it carries. */
+enum trait {
+    TRAIT_NEIGHBOUR_DISCOVERY = 1 << 0,
+    TRAIT_FIRST_FRAGMENT = 1 << 1, /* of several; its ports are read if it holds them */
+    TRAIT_LATER_FRAGMENT = 1 << 2,
+    TRAIT_AUTHENTICATED = 1 << 3,    /* `protocol` is the one behind an AH header */
+    TRAIT_HIDES_ADDRESSES = 1 << 4,  /* behind more tags than are parsed */
+    TRAIT_HIDES_PROTOCOL = 1 << 5,   /* its chain of headers is too long, or is cut short */
+    TRAIT_REWRITES_HEADERS = 1 << 6, /* a later fragment that lies over TCP's flags */
 };
 
 struct packet {
@@ -28,4 +44,14 @@ struct packet {
      */
     __u32 transport_offset;
     __u32 quote_offset;
+    __u32 traits;      /* enum trait */
+    __u32 fragment_id; /* as it is on the wire */
 };
+
+/* What no list or rule may drop, since IPv6 stops without it. It cannot come from off the link. */
+static __always_inline bool is_neighbour_discovery(const struct xdp_md *frame,
+                                                   const struct packet *packet)
+{
+    (void)frame;
+    return packet->traits & TRAIT_NEIGHBOUR_DISCOVERY;
+}
