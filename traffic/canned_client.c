@@ -35,6 +35,7 @@ struct options {
 struct period {
     uint64_t elapsed_ns;
     uint64_t requests;
+    uint64_t backscatter;
     /* Time spent on frames, and the same weighted by the frames that were waiting. */
     uint64_t busy_ns;
     uint64_t backlog_ns;
@@ -44,6 +45,7 @@ static struct period run_for(struct flows *flows, uint64_t duration_ns)
 {
     struct period period = {0};
     uint64_t requests_before = flows->counters.requests;
+    uint64_t backscatter_before = channel_backscatter(&flows->channel);
     uint64_t start = flows->now = now_ns();
     uint64_t timers_ran = start;
 
@@ -68,6 +70,7 @@ static struct period run_for(struct flows *flows, uint64_t duration_ns)
     }
     period.elapsed_ns = flows->now - start;
     period.requests = flows->counters.requests - requests_before;
+    period.backscatter = channel_backscatter(&flows->channel) - backscatter_before;
     return period;
 }
 
@@ -99,6 +102,7 @@ static void print_report(const struct flows *flows, const struct period *period)
            period->requests, seconds, (double)period->requests / seconds);
     printf("\"busy\": %.4f, \"backlog\": %.4f, ", (double)period->busy_ns / elapsed_ns,
            (double)period->backlog_ns / elapsed_ns / flows->count);
+    printf("\"backscatter\": %" PRIu64 ", ", period->backscatter);
     printf("\"connections\": %" PRIu64 ", \"retransmissions\": %" PRIu64 ", \"errors\": %" PRIu64
            ", ",
            counters->connections, counters->retransmissions, count_errors(counters));
@@ -163,7 +167,9 @@ static void set_up(struct flows *flows, const struct options *options)
     segment_can_payload(&flows->request);
     flows->local = neighbour_local_endpoint(options->device);
     flows->server = neighbour_resolve(options->device, &options->url.server);
-    channel_open(&flows->channel, options->device, options->mode, flows->server.port);
+    channel_open(&flows->channel, options->device, options->mode,
+                 (struct channel_filter){.service_port = flows->server.port,
+                                         .only_address = flows->local.address});
 }
 
 int main(int argc, char **argv)

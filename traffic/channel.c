@@ -99,12 +99,14 @@ static void share_out_frames(struct channel *channel)
         channel->free_frames[channel->free_count++] = (CHANNEL_RECEIVE_FRAMES + frame) * FRAME_SIZE;
 }
 
-static void load_program(struct channel *channel, uint16_t service_port)
+static void load_program(struct channel *channel, struct channel_filter filter)
 {
     channel->program = redirect_bpf__open();
     if (!channel->program)
         fail("cannot open the XDP program: %s", strerror(errno));
-    channel->program->rodata->service_port = service_port;
+    channel->program->rodata->service_port = filter.service_port;
+    channel->program->rodata->only_address = filter.only_address;
+    channel->program->rodata->drop_udp = filter.drop_udp;
 
     int error = redirect_bpf__load(channel->program);
     if (!error)
@@ -114,7 +116,8 @@ static void load_program(struct channel *channel, uint16_t service_port)
         fail("cannot load the XDP program: %s; run as root", strerror(-error));
 }
 
-void channel_open(struct channel *channel, const char *device, uint32_t mode, uint16_t service_port)
+void channel_open(struct channel *channel, const char *device, uint32_t mode,
+                  struct channel_filter filter)
 {
     const struct bpf_link_create_opts options = {.sz = sizeof(options), .flags = mode};
     int ifindex = (int)if_nametoindex(device);
@@ -125,7 +128,7 @@ void channel_open(struct channel *channel, const char *device, uint32_t mode, ui
     create_umem(channel);
     bind_socket(channel, device);
     share_out_frames(channel);
-    load_program(channel, service_port);
+    load_program(channel, filter);
 
     channel->link = bpf_link_create(bpf_program__fd(channel->program->progs.redirect_service),
                                     ifindex, BPF_XDP, &options);
@@ -141,6 +144,11 @@ void channel_close(struct channel *channel)
     xsk_socket__delete(channel->socket);
     xsk_umem__delete(channel->umem);
     munmap(channel->frames, UMEM_SIZE);
+}
+
+uint64_t channel_backscatter(const struct channel *channel)
+{
+    return channel->program->bss->backscatter;
 }
 
 uint32_t channel_backlog(struct channel *channel)

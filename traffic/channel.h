@@ -32,10 +32,19 @@ typedef void channel_handler(void *context, const struct received_segment *segme
 /* Turns "native" or "generic" into the attach flags that channel_open takes. */
 uint32_t channel_parse_mode(const char *text);
 
-/* Takes the IPv4 TCP segments from or to `service_port`, which is in network order. */
+/* Which IPv4 TCP segments a channel takes. The port and the address are in network order. */
+struct channel_filter {
+    uint16_t service_port; /* as the source or the destination */
+    uint32_t only_address; /* if not 0, those for any other address are counted and dropped */
+    bool drop_udp;
+};
+
 void channel_open(struct channel *channel, const char *device, uint32_t mode,
-                  uint16_t service_port);
+                  struct channel_filter filter);
 void channel_close(struct channel *channel);
+
+/* How many segments were not for `only_address`. */
+uint64_t channel_backscatter(const struct channel *channel);
 
 /* How many frames wait to be received. It makes no system call unless the driver needs one. */
 uint32_t channel_backlog(struct channel *channel);

@@ -18,7 +18,7 @@ enum {
 };
 
 static const char usage[] =
-    "--dev IF --file FILE [--port 80] [--xdp native|generic]\n"
+    "--dev IF --file FILE [--port 80] [--xdp native|generic] [--drop-udp]\n"
     "Answers every HTTP request on IPv4 with FILE (at most 1024 bytes), keeping no state.\n"
     "It serves the first queue only, and takes one request a segment.\n";
 
@@ -27,6 +27,7 @@ struct options {
     const char *file;
     uint16_t port;
     uint32_t mode;
+    bool drop_udp;
 };
 
 struct floor {
@@ -110,9 +111,13 @@ static void serve(struct floor *floor)
 static struct options parse_options(int argc, char **argv)
 {
     static const struct option known[] = {
-        {"dev", required_argument, NULL, 'i'},  {"file", required_argument, NULL, 'f'},
-        {"port", required_argument, NULL, 'p'}, {"xdp", required_argument, NULL, 'x'},
-        {"help", no_argument, NULL, 'h'},       {0},
+        {"dev", required_argument, NULL, 'i'},
+        {"file", required_argument, NULL, 'f'},
+        {"port", required_argument, NULL, 'p'},
+        {"xdp", required_argument, NULL, 'x'},
+        {"drop-udp", no_argument, NULL, 'u'},
+        {"help", no_argument, NULL, 'h'},
+        {0},
     };
     struct options options = {.port = 80, .mode = channel_parse_mode("native")};
 
@@ -125,6 +130,8 @@ static struct options parse_options(int argc, char **argv)
             options.port = parse_integer("--port", optarg, 1, UINT16_MAX);
         else if (option == 'x')
             options.mode = channel_parse_mode(optarg);
+        else if (option == 'u')
+            options.drop_udp = true;
         else
             exit_with_usage(option, usage);
     }
@@ -146,7 +153,9 @@ int main(int argc, char **argv)
     segment_can_payload(&floor.closing_response);
 
     catch_stop_signals();
-    channel_open(&floor.channel, options.device, options.mode, htons(options.port));
+    channel_open(
+        &floor.channel, options.device, options.mode,
+        (struct channel_filter){.service_port = htons(options.port), .drop_udp = options.drop_udp});
     fprintf(stderr, "listening on %s port %u\n", options.device, options.port);
     serve(&floor);
     channel_close(&floor.channel);

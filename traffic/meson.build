@@ -42,6 +42,15 @@ executable(
 
 executable('pillion-crowd', 'crowd.c', 'neighbour.c', dependencies: traffic_channel)
 
+executable(
+  'pillion-flood',
+  'flood/frames.c',
+  'flood/main.c',
+  'flood/network.c',
+  link_with: traffic_common,
+  install: true,
+)
+
 executable('pillion-probe', 'probe.c', link_with: traffic_common, install: true)
 
 executable(

@@ -11,6 +11,11 @@
 
 /* In network order. It is a server's destination port and a client's source port. */
 const volatile __be16 service_port;
+const volatile __be32 only_address;
+const volatile __u8 drop_udp;
+
+/* The service's segments for another address than that: its answers to spoofed sources. */
+__u64 backscatter;
 
 struct {
     __uint(type, BPF_MAP_TYPE_XSKMAP);
@@ -27,12 +32,18 @@ int redirect_service(struct xdp_md *context)
     const struct iphdr *ip = (const void *)(ethernet + 1);
     const struct tcphdr *tcp = (const void *)(ip + 1);
 
-    if ((const void *)(tcp + 1) > end || ethernet->h_proto != bpf_htons(ETH_P_IP))
+    if ((const void *)tcp > end || ethernet->h_proto != bpf_htons(ETH_P_IP))
         return XDP_PASS;
-    if (ip->ihl != sizeof(*ip) / 4 || ip->protocol != IPPROTO_TCP)
+    if (drop_udp && ip->protocol == IPPROTO_UDP)
+        return XDP_DROP;
+    if ((const void *)(tcp + 1) > end || ip->ihl != sizeof(*ip) / 4 || ip->protocol != IPPROTO_TCP)
         return XDP_PASS;
     if (tcp->dest != service_port && tcp->source != service_port)
         return XDP_PASS;
+    if (only_address && ip->daddr != only_address) {
+        backscatter++;
+        return XDP_DROP;
+    }
     return (int)bpf_redirect_map(&sockets, context->rx_queue_index, XDP_PASS);
 }
 
