@@ -93,8 +93,13 @@ static __always_inline struct steering *table_of(__u32 seat)
  * All cases. The ports of a dead program stay in its table, and must hide no other's. Of those that
  * share a port, the one with the frame's queue gets it, or else the first.
  */
-static __noinline enum reason steer_among_seats(struct xdp_md *frame, const struct packet *packet)
+__noinline enum reason steer_among_seats(struct xdp_md *frame, const struct packet *packet)
 {
+    /* Being global, it is verified once, for any packet, and not for each way through the parser.
+     */
+    if (!packet)
+        return REASON_OTHER_PORT;
+
     enum reason miss = REASON_OTHER_PORT;
     __u32 first_alive = LAYOUT_SEATS;
 
