@@ -2,6 +2,8 @@
 /* What the pipeline's maps hold. The XDP program and its loader both include this. */
 #pragma once
 
+#include "tally_layout.h"
+
 #include <linux/types.h>
 
 enum {
@@ -19,8 +21,6 @@ enum {
     LAYOUT_SEATS = 8,
     LAYOUT_RELAY_SIZE = 2 << 20,
     LAYOUT_NAME_SIZE = 16,
-    /* With room for those of later versions, which must be able to keep the map `counters`. */
-    LAYOUT_MAX_REASONS = 128,
 };
 
 /*
@@ -38,12 +38,6 @@ enum stage {
 #define X(stage, bit, maps) STAGE_##stage = 1 << (bit),
     PIPELINE_STAGES(X)
 #undef X
-};
-
-/* The value of the map `counters`. */
-struct tally {
-    __u64 frames;
-    __u64 bytes;
 };
 
 /*

@@ -142,7 +142,7 @@ int conns_main(int argc, char **argv)
         listing.states = ~0U;
 
     struct control_program *programs;
-    int count = selection_find(&listing.selection, &programs);
+    int count = selection_find(&listing.selection, true, &programs);
     listing.is_complete = count > 0;
     list(&listing, programs, count);
     free(programs);

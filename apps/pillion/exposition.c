@@ -4,7 +4,7 @@
 #include <stdlib.h>
 
 #include "pillion/glossary.h"
-#include "pillion/snapshot.h"
+#include "pillion/pipelines.h"
 #include "pillion/text.h"
 
 /* A family's samples must stand together, so they are gathered first. */
@@ -177,52 +177,55 @@ static json_t *labels_of(const json_t *program, json_t *seen)
     return labels;
 }
 
-static void add_verdicts(json_t *families, const json_t *speaker)
+static void add_verdicts(json_t *families, json_t *labels, const json_t *pipeline)
 {
     static const struct metric frames = {"xdp_frames", true, "Frames by XDP's verdict and reason"};
-    json_t *labels = json_pack("{s:O}", "device", json_object_get(speaker, "interface"));
+    static const struct metric bytes = {"xdp_bytes", true, "Bytes by XDP's verdict and reason"};
     const char *name;
     json_t *value;
 
-    json_object_foreach (json_object_get(speaker, "xdp"), name, value) {
-        /* "xdp_", the verdict, and perhaps "_" and the reason. */
-        const char *verdict = strncmp(name, "xdp_", 4) == 0 ? name + 4 : name;
-        size_t length = strcspn(verdict, "_");
-        add_with(families, frames, labels,
-                 json_pack("{s:s%, s:s}", "verdict", verdict, length, "reason",
-                           verdict + length + (verdict[length] != '\0')),
-                 json_integer_value(value));
+    json_object_foreach (json_object_get(pipeline, "frames"), name, value) {
+        add_with(families, frames, labels, pipelines_labels(name), json_integer_value(value));
+        add_with(families, bytes, labels, pipelines_labels(name),
+                 number_in(json_object_get(pipeline, "bytes"), name));
     }
+}
+
+static void add_pipeline(json_t *families, const json_t *pipeline)
+{
+    json_t *labels = json_pack("{s:O}", "device", json_object_get(pipeline, "interface"));
+
+    add_verdicts(families, labels, pipeline);
     json_decref(labels);
 }
 
-static json_t *gather(json_t *programs, const char *device)
+static json_t *gather(const struct snapshot *snapshot, const char *device)
 {
+    const json_t *programs = snapshot->programs;
     json_t *families = json_object();
     json_t *seen = json_object();
-    json_t *speakers = snapshot_pipeline_speakers(programs);
     json_t *scope = json_pack("{s:o*}", "device", device ? text_string(device) : NULL);
     size_t index;
     json_t *program;
+    json_t *pipeline;
 
     add(families, (struct metric){"programs", false, "Pillion programs found"}, scope,
         (json_int_t)json_array_size(programs));
-    json_array_foreach (speakers, index, program)
-        add_verdicts(families, program);
+    json_array_foreach (snapshot->pipelines, index, pipeline)
+        add_pipeline(families, pipeline);
     json_array_foreach (programs, index, program) {
         json_t *labels = labels_of(program, seen);
         add_program(families, labels, program);
         json_decref(labels);
     }
     json_decref(scope);
-    json_decref(speakers);
     json_decref(seen);
     return families;
 }
 
-void exposition_write(FILE *out, json_t *programs, const char *device)
+void exposition_write(FILE *out, const struct snapshot *snapshot, const char *device)
 {
-    json_t *families = gather(programs, device);
+    json_t *families = gather(snapshot, device);
     const char *name;
     const char *labels;
     json_t *family;

@@ -1,5 +1,6 @@
 # Unlike the other programs, it also sees the library's own headers.
 pillion_command_sources = files(
+  'census.c',
   'conns.c',
   'exposition.c',
   'flow_text.c',
@@ -8,6 +9,7 @@ pillion_command_sources = files(
   'interface.c',
   'main.c',
   'metrics.c',
+  'pipelines.c',
   'rates.c',
   'selection.c',
   'snapshot.c',

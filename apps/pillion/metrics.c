@@ -9,25 +9,26 @@
 #include <unistd.h>
 
 #include "common/log.h"
+#include "pillion/census.h"
 #include "pillion/commands.h"
 #include "pillion/exposition.h"
 #include "pillion/snapshot.h"
 
 /* Takes the descriptor over. */
-static bool fill(int descriptor, json_t *programs, const char *device)
+static bool fill(int descriptor, const struct snapshot *snapshot, const char *device)
 {
     FILE *out = fdopen(descriptor, "w");
     if (!out) {
         close(descriptor);
         return false;
     }
-    exposition_write(out, programs, device);
+    exposition_write(out, snapshot, device);
     bool written = fflush(out) == 0 && !ferror(out) && fchmod(descriptor, 0644) == 0;
     return fclose(out) == 0 && written;
 }
 
 /* The temporary name does not end in .prom, so node_exporter never reads half a file. */
-static bool replace_file(const char *path, json_t *programs, const char *device)
+static bool replace_file(const char *path, const struct snapshot *snapshot, const char *device)
 {
     char temporary[PATH_MAX];
     struct stat status;
@@ -38,7 +39,7 @@ static bool replace_file(const char *path, json_t *programs, const char *device)
     errno = ENAMETOOLONG;
     bool fits = snprintf(temporary, sizeof(temporary), "%s.XXXXXX", path) < PATH_MAX;
     int descriptor = fits ? mkostemp(temporary, O_CLOEXEC) : -1;
-    if (descriptor >= 0 && fill(descriptor, programs, device) && rename(temporary, path) == 0)
+    if (descriptor >= 0 && fill(descriptor, snapshot, device) && rename(temporary, path) == 0)
         return true;
     log_line("cannot write '%s': %s; give --output a file in a directory that exists and that this "
              "user may write to",
@@ -69,12 +70,13 @@ int metrics_main(int argc, char **argv)
     if (!selection_parse(&selection, &command, argc, argv) && !path)
         return EXIT_FAILURE;
 
+    selection.census = census_take;
     struct snapshot snapshot = snapshot_take(&selection);
     bool written = true;
     if (path)
-        written = replace_file(path, snapshot.programs, selection.device);
+        written = replace_file(path, &snapshot, selection.device);
     else
-        exposition_write(stdout, snapshot.programs, selection.device);
-    json_decref(snapshot.programs);
+        exposition_write(stdout, &snapshot, selection.device);
+    snapshot_free(&snapshot);
     return written && snapshot.is_complete ? EXIT_SUCCESS : EXIT_FAILURE;
 }

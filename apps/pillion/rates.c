@@ -1,12 +1,14 @@
 /* SPDX-License-Identifier: MIT */
 #include "pillion/rates.h"
 
+#include <limits.h>
+
 #include "common/clock.h"
 #include "pillion/glossary.h"
-#include "pillion/snapshot.h"
+#include "pillion/pipelines.h"
 #include "pillion/text.h"
 
-/* One program at two times. */
+/* One program or pipeline at two times. */
 struct span {
     const json_t *before; /* NULL if there are no rates */
     const json_t *now;
@@ -23,14 +25,17 @@ static const json_t *find_by(const json_t *items, const char *key, const json_t 
     return NULL;
 }
 
+static struct span span_from(const json_t *before, const json_t *now)
+{
+    json_int_t elapsed = before ? number_in(now, "taken_at") - number_in(before, "taken_at") : 0;
+    return (struct span){before, now, (double)elapsed / (double)SECOND};
+}
+
 /* The socket's name tells a program from its successor, even one with the same pid. */
 static struct span span_of(const json_t *earlier_programs, const json_t *program)
 {
     const json_t *before = find_by(earlier_programs, "socket", program);
-    if (!json_object_get(before, "workers"))
-        return (struct span){.now = program};
-    json_int_t elapsed = number_in(program, "taken_at") - number_in(before, "taken_at");
-    return (struct span){before, program, (double)elapsed / (double)SECOND};
+    return span_from(json_object_get(before, "workers") ? before : NULL, program);
 }
 
 static json_t *rate_of(const char *name, const json_t *before, const json_t *now, double seconds)
@@ -130,27 +135,82 @@ static json_t *program_rates(const struct span *span)
     return report;
 }
 
-json_t *rates_between(const json_t *before, const json_t *now)
+static json_t *scaled(const json_t *rate, double factor)
+{
+    return json_is_real(rate) ? json_real(json_real_value(rate) * factor) : json_null();
+}
+
+/* Bits are those of the frames as XDP sees them: no preamble, gap or frame check sequence. */
+static json_t *verdict_rates(const struct span *span)
+{
+    json_t *rates = rates_of(json_object_get(span->before, "frames"),
+                             json_object_get(span->now, "frames"), span->seconds);
+    const char *name;
+    json_t *row;
+
+    json_object_foreach (rates, name, row) {
+        json_t *bytes = rate_of(name, json_object_get(span->before, "bytes"),
+                                json_object_get(span->now, "bytes"), span->seconds);
+        json_object_set(row, "bytes", json_object_get(bytes, "total"));
+        json_object_set_new(row, "bits_per_second",
+                            scaled(json_object_get(bytes, "per_second"), CHAR_BIT));
+        json_object_update_new(row, pipelines_labels(name));
+        json_decref(bytes);
+    }
+    return rates;
+}
+
+static void add_rate(json_t *sum, const json_t *row, const char *key)
+{
+    const json_t *rate = json_object_get(row, key);
+    const double so_far = json_real_value(json_object_get(sum, key));
+    json_object_set_new(
+        sum, key, json_is_real(rate) ? json_real(so_far + json_real_value(rate)) : json_null());
+}
+
+static json_t *sums_by_verdict(json_t *rates)
+{
+    json_t *sums = json_object();
+    const char *name;
+    json_t *row;
+
+    json_object_foreach (rates, name, row) {
+        const char *verdict = string_in(row, "verdict");
+        if (!json_object_get(sums, verdict))
+            json_object_set_new(sums, verdict, json_object());
+        json_t *sum = json_object_get(sums, verdict);
+        add_to_number(sum, "total", number_in(row, "total"));
+        add_to_number(sum, "bytes", number_in(row, "bytes"));
+        add_rate(sum, row, "per_second");
+        add_rate(sum, row, "bits_per_second");
+    }
+    return sums;
+}
+
+static json_t *interface_rates(const struct span *span)
+{
+    json_t *verdicts = verdict_rates(span);
+    return json_pack("{s:O, s:o?, s:o, s:o}", "name", json_object_get(span->now, "interface"),
+                     "interval_seconds", span->before ? json_real(span->seconds) : NULL,
+                     "by_verdict", sums_by_verdict(verdicts), "verdicts", verdicts);
+}
+
+json_t *rates_between(const struct snapshot *before, const struct snapshot *now)
 {
     json_t *interfaces = json_array();
     json_t *programs = json_array();
-    json_t *speakers = snapshot_pipeline_speakers(now);
     size_t index;
     json_t *program;
+    json_t *pipeline;
 
-    json_array_foreach (speakers, index, program) {
-        struct span span = span_of(before, program);
-        json_t *verdicts = rates_of(json_object_get(span.before, "xdp"),
-                                    json_object_get(program, "xdp"), span.seconds);
-        json_array_append_new(interfaces,
-                              json_pack("{s:O, s:o}", "name", json_object_get(program, "interface"),
-                                        "verdicts", verdicts));
+    json_array_foreach (now->pipelines, index, pipeline) {
+        struct span span = span_from(find_by(before->pipelines, "identity", pipeline), pipeline);
+        json_array_append_new(interfaces, interface_rates(&span));
     }
-    json_array_foreach (now, index, program) {
-        struct span span = span_of(before, program);
+    json_array_foreach (now->programs, index, program) {
+        struct span span = span_of(before->programs, program);
         json_array_append_new(programs, program_rates(&span));
     }
-    json_decref(speakers);
     return json_pack("{s:i, s:o, s:o}", "version", JSON_VERSION, "interfaces", interfaces,
                      "programs", programs);
 }

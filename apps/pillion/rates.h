@@ -2,9 +2,9 @@
 #ifndef PILLION_RATES_H
 #define PILLION_RATES_H
 
-#include <jansson.h>
+#include "pillion/snapshot.h"
 
-/* The JSON of `pillion stats`, from the programs of two snapshots. `before` may be NULL. */
-json_t *rates_between(const json_t *before, const json_t *now);
+/* The JSON of `pillion stats`. `before` may be all zeros. */
+json_t *rates_between(const struct snapshot *before, const struct snapshot *now);
 
 #endif

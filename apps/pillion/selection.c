@@ -42,7 +42,8 @@ static void report_none(const struct selection *selection, int others)
                  selection->device);
 }
 
-int selection_find(const struct selection *selection, struct control_program **programs)
+int selection_find(const struct selection *selection, bool are_needed,
+                   struct control_program **programs)
 {
     *programs = NULL;
     if (selection->ifindex == 0)
@@ -52,7 +53,7 @@ int selection_find(const struct selection *selection, struct control_program **p
     for (int i = 0; i < found; i++)
         if (!selection->pid || selection->pid == (uint64_t)(*programs)[i].pid)
             (*programs)[count++] = (*programs)[i];
-    if (found >= 0 && count == 0)
+    if (found >= 0 && count == 0 && are_needed)
         report_none(selection, found);
     return found < 0 ? found : count;
 }

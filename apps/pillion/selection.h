@@ -6,13 +6,15 @@
 #include "common/clock.h"
 #include "common/flags.h"
 #include "control/client.h"
+#include "pillion/pipelines.h"
 
 struct selection {
     const char *device;
     bool all;
-    uint64_t pid;     /* 0 for any */
-    int64_t patience; /* with each program */
-    int ifindex;      /* CONTROL_ANY_INTERFACE for all, 0 if none has that name */
+    pipelines_census_fn *census; /* NULL to leave the optional stages unread */
+    uint64_t pid;                /* 0 for any */
+    int64_t patience;            /* with each program */
+    int ifindex;                 /* CONTROL_ANY_INTERFACE for all, 0 if none has that name */
 };
 
 /* Rows for a command's table of flags. */
@@ -34,7 +36,8 @@ bool selection_parse(struct selection *selection, const struct command *command,
 /* Looks up the interface that has the name now. If none has, it logs that and returns false. */
 bool selection_resolve(struct selection *selection);
 
-/* As control_find, but it logs a failure, and also that there are none. */
-int selection_find(const struct selection *selection, struct control_program **programs);
+/* As control_find, but it logs a failure, and that there are none if some are needed. */
+int selection_find(const struct selection *selection, bool are_needed,
+                   struct control_program **programs);
 
 #endif

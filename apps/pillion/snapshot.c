@@ -9,6 +9,7 @@
 
 #include "pillion/inquiry.h"
 #include "pillion/interface.h"
+#include "pillion/pipelines.h"
 #include "pillion/text.h"
 
 enum {
@@ -123,7 +124,7 @@ static int read_program(struct inquiry *inquiry, json_t *program, struct snapsho
     }
     if (!error) {
         json_object_set(program, "about", inquiry->about);
-        json_object_set(program, "xdp", pipeline);
+        pipelines_hear(snapshot->pipelines, program, pipeline);
         json_object_set(program, "workers", workers);
     }
     json_decref(pipeline);
@@ -156,8 +157,10 @@ static int add_program(struct snapshot *snapshot, struct control_program *found,
 struct snapshot snapshot_take(const struct selection *selection)
 {
     struct control_program *found;
-    int count = selection_find(selection, &found);
-    struct snapshot snapshot = {json_array(), count > 0};
+    json_t *pipelines = pipelines_read(selection->ifindex, selection->census);
+    const bool needs_programs = selection->pid || json_array_size(pipelines) == 0;
+    int count = selection_find(selection, needs_programs, &found);
+    struct snapshot snapshot = {json_array(), pipelines, count >= needs_programs};
     int64_t patience = selection->patience;
 
     for (int i = 0; i < count; i++)
@@ -165,6 +168,12 @@ struct snapshot snapshot_take(const struct selection *selection)
                                          add_program(&snapshot, &found[i], patience));
     free(found);
     return snapshot;
+}
+
+void snapshot_free(struct snapshot *snapshot)
+{
+    json_decref(snapshot->programs);
+    json_decref(snapshot->pipelines);
 }
 
 json_t *snapshot_totals(const json_t *program)
@@ -179,23 +188,4 @@ json_t *snapshot_totals(const json_t *program)
         json_object_foreach (json_object_get(worker, "counters"), name, value)
             add_to_number(totals, name, json_integer_value(value));
     return totals;
-}
-
-json_t *snapshot_pipeline_speakers(const json_t *programs)
-{
-    json_t *speakers = json_array();
-    json_t *heard = json_object();
-    size_t index;
-    json_t *program;
-
-    json_array_foreach (programs, index, program) {
-        const char *interface = string_in(program, "interface");
-        if (json_object_size(json_object_get(program, "xdp")) == 0 ||
-            json_object_get(heard, interface))
-            continue;
-        json_object_set(heard, interface, program);
-        json_array_append(speakers, program);
-    }
-    json_decref(heard);
-    return speakers;
 }

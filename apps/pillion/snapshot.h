@@ -5,7 +5,7 @@
  *   the identity   name, pid, uid, user, interface: from the kernel, and null where it is silent
  *   ifindex, socket, taken_at
  *   error          if it gave no answer; or else
- *   about, xdp     its answers to "program" and "pipeline"
+ *   about          its answer to "program"
  *   workers        its answers to "worker", each with its index, queues and listeners; or `stuck`
  */
 #ifndef PILLION_SNAPSHOT_H
@@ -17,10 +17,13 @@
 
 struct snapshot {
     json_t *programs;
-    bool is_complete; /* there are some, and all have answered in full; if not, that was logged */
+    json_t *pipelines; /* as pipelines.h has them */
+    /* There is a program or a pipeline, and all have answered in full. If not, that was logged. */
+    bool is_complete;
 };
 
 struct snapshot snapshot_take(const struct selection *selection);
+void snapshot_free(struct snapshot *snapshot);
 
 /* Both give a new object with those five members. */
 json_t *snapshot_identify(const struct control_program *program);
@@ -31,11 +34,5 @@ const char *snapshot_title(const json_t *identity);
 
 /* A new object with the sums of the workers' counters. */
 json_t *snapshot_totals(const json_t *program);
-
-/*
- * Programs on one interface share its pipeline, so only one of them may be asked for its counters.
- * Gives a new array of those, one for each interface.
- */
-json_t *snapshot_pipeline_speakers(const json_t *programs);
 
 #endif

@@ -20,6 +20,39 @@ struct stats_settings {
     bool json;
 };
 
+static void print_rate(const json_t *rate, int width, const char *otherwise)
+{
+    if (json_is_real(rate))
+        printf("%*.1f", width, json_real_value(rate));
+    else
+        printf("%*s", width, otherwise);
+}
+
+static void print_verdicts(const char *title, json_t *rows, bool nonzero)
+{
+    const char *name;
+    json_t *row;
+
+    printf("  %-32s %14s %13s %16s\n", title, "packets", "per second", "bits per second");
+    json_object_foreach (rows, name, row) {
+        if (nonzero && number_in(row, "total") == 0)
+            continue;
+        printf("    %-30s %14lld ", name, number_in(row, "total"));
+        print_rate(json_object_get(row, "per_second"), 13, "-");
+        print_rate(json_object_get(row, "bits_per_second"), 17, "-");
+        if (json_object_get(row, "description"))
+            printf("  %s", string_in(row, "description"));
+        putchar('\n');
+    }
+}
+
+static void print_interface(const json_t *interface, bool nonzero)
+{
+    printf("%s\n", string_in(interface, "name"));
+    print_verdicts("XDP's verdicts", json_object_get(interface, "by_verdict"), nonzero);
+    print_verdicts("Their reasons", json_object_get(interface, "verdicts"), nonzero);
+}
+
 static void print_table(const char *title, json_t *rows, bool nonzero)
 {
     const char *name;
@@ -36,10 +69,7 @@ static void print_table(const char *title, json_t *rows, bool nonzero)
             printf("  %-32s %14s %13s\n", title, "total", "per second");
         title = NULL;
         printf("    %-30s %14lld ", name, value);
-        if (json_is_real(rate))
-            printf("%13.1f", json_real_value(rate));
-        else
-            printf("%13s", json_is_integer(row) ? "" : "-");
+        print_rate(rate, 13, json_is_integer(row) ? "" : "-");
         printf("  %s\n", glossary_describe(name));
     }
 }
@@ -67,10 +97,8 @@ static void print_report(const json_t *report, bool nonzero)
     size_t index;
     json_t *item;
 
-    json_array_foreach (json_object_get(report, "interfaces"), index, item) {
-        printf("%s\n", string_in(item, "name"));
-        print_table("XDP's verdicts", json_object_get(item, "verdicts"), nonzero);
-    }
+    json_array_foreach (json_object_get(report, "interfaces"), index, item)
+        print_interface(item, nonzero);
     json_array_foreach (json_object_get(report, "programs"), index, item)
         if (!json_object_get(item, "error"))
             print_program(item, nonzero);
@@ -83,7 +111,7 @@ static bool has_answers(const struct snapshot *snapshot)
     json_array_foreach (snapshot->programs, index, program)
         if (!json_object_get(program, "error"))
             return true;
-    return false;
+    return snapshot->is_complete;
 }
 
 static void sleep_until(int64_t time)
@@ -96,7 +124,7 @@ static void sleep_until(int64_t time)
 static bool report(const struct stats_settings *settings, const struct snapshot *before,
                    const struct snapshot *now)
 {
-    json_t *rates = rates_between(before ? before->programs : NULL, now->programs);
+    json_t *rates = rates_between(before, now);
     if (settings->json)
         text_print_json(rates);
     else
@@ -123,7 +151,7 @@ static bool report_intervals(struct stats_settings *settings, struct snapshot *b
             putchar('\n');
         is_complete &= report(settings, before, &now);
         fflush(stdout);
-        json_decref(before->programs);
+        snapshot_free(before);
         *before = now;
     }
     return is_complete;
@@ -158,8 +186,9 @@ int stats_main(int argc, char **argv)
     const struct command command = {
         .name = "pillion stats",
         .synopsis = "--dev IF [--interval SECONDS] [--count N | --watch] [--json]",
-        .description = "Prints totals and rates: XDP's verdicts, TCP's counters, the reasons for "
-                       "drops,\nand AF_XDP's own counters for each queue.",
+        .description =
+            "Prints totals and rates: XDP's verdicts and reasons in packets and bits, TCP's\n"
+            "counters and drops, and AF_XDP's own counters for each queue.",
         .flags = flags,
         .flag_count = sizeof(flags) / sizeof(*flags),
     };
@@ -171,7 +200,7 @@ int stats_main(int argc, char **argv)
     struct snapshot snapshot = snapshot_take(&settings.selection);
     bool is_complete = settings.interval > 0 && (settings.watch || has_answers(&snapshot))
                            ? report_intervals(&settings, &snapshot)
-                           : report(&settings, NULL, &snapshot);
-    json_decref(snapshot.programs);
+                           : report(&settings, &(struct snapshot){0}, &snapshot);
+    snapshot_free(&snapshot);
     return is_complete ? EXIT_SUCCESS : EXIT_FAILURE;
 }

@@ -3,6 +3,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 
+#include "pillion/census.h"
 #include "pillion/commands.h"
 #include "pillion/snapshot.h"
 #include "pillion/summary.h"
@@ -141,6 +142,7 @@ static void print_interface(const json_t *interface)
     else
         printf("an XDP program, id %lld, %s. Its name is empty, or takes CAP_SYS_ADMIN to read\n",
                number_in(xdp, "id"), string_in(xdp, "mode"));
+    census_print(json_object_get(interface, "guard"));
 }
 
 static void print_summary(const json_t *summary)
@@ -169,21 +171,23 @@ int status_main(int argc, char **argv)
     const struct command command = {
         .name = "pillion status",
         .synopsis = "--dev IF [--json]",
-        .description = "Tells which XDP program an interface has, which Pillion programs run on "
-                       "it,\nand how. It fails unless there is one, and all of them answer.",
+        .description =
+            "Tells which XDP program an interface has, what its guard holds, and which Pillion\n"
+            "programs run on it. It fails unless there is a pipeline or a program, and all answer.",
         .flags = flags,
         .flag_count = sizeof(flags) / sizeof(*flags),
     };
     if (!selection_parse(&selection, &command, argc, argv))
         return EXIT_FAILURE;
 
+    selection.census = census_take;
     struct snapshot snapshot = snapshot_take(&selection);
-    json_t *summary = summary_of(snapshot.programs, selection.ifindex);
+    json_t *summary = summary_of(&snapshot, selection.ifindex);
     if (json)
         text_print_json(summary);
     else
         print_summary(summary);
     json_decref(summary);
-    json_decref(snapshot.programs);
+    snapshot_free(&snapshot);
     return snapshot.is_complete ? EXIT_SUCCESS : EXIT_FAILURE;
 }

@@ -7,7 +7,7 @@
 #include <stdlib.h>
 #include <unistd.h>
 
-#include "pillion/snapshot.h"
+#include "pillion/pipelines.h"
 #include "pillion/text.h"
 #include "xdp/occupant.h"
 
@@ -156,39 +156,38 @@ static json_t *describe_occupant(const struct occupant *occupant, bool is_used)
                      occupant->generic ? "generic" : "native", "pillion", is_ours);
 }
 
-static void add_interface(json_t *interfaces, int ifindex, const json_t *programs)
+static void add_interface(json_t *interfaces, int ifindex, const struct snapshot *snapshot)
 {
     char name[IF_NAMESIZE];
     struct occupant occupant;
-    bool is_used = false;
-    size_t index;
-    json_t *program;
+    const json_t *pipeline = pipelines_on(snapshot->pipelines, ifindex);
 
     if (ifindex <= 0 || !if_indextoname((unsigned)ifindex, name))
         return;
-    json_array_foreach (programs, index, program)
-        is_used |= number_in(program, "ifindex") == ifindex &&
-                   json_object_size(json_object_get(program, "xdp")) > 0;
     int error = occupant_find(ifindex, &occupant);
-    json_t *interface = json_pack("{s:o, s:o?}", "name", text_string(name), "xdp",
-                                  error == -EBUSY ? describe_occupant(&occupant, is_used) : NULL);
+    json_t *interface =
+        json_pack("{s:o, s:o?}", "name", text_string(name), "xdp",
+                  error == -EBUSY ? describe_occupant(&occupant, pipeline != NULL) : NULL);
+    if (json_object_get(pipeline, "guard"))
+        json_object_set(interface, "guard", json_object_get(pipeline, "guard"));
     if (error && error != -EBUSY)
         json_object_set_new(interface, "error", text_string(strerror(-error)));
     json_object_set_new(interfaces, string_in(interface, "name"), interface);
 }
 
-json_t *summary_of(const json_t *programs, int ifindex)
+json_t *summary_of(const struct snapshot *snapshot, int ifindex)
 {
     json_t *interfaces = json_object();
     json_t *summaries = json_array();
     size_t index;
-    json_t *program;
+    json_t *item;
 
-    add_interface(interfaces, ifindex, programs);
-    json_array_foreach (programs, index, program) {
-        if (!json_object_get(interfaces, string_in(program, "interface")))
-            add_interface(interfaces, (int)number_in(program, "ifindex"), programs);
-        json_array_append_new(summaries, summarise_program(program));
+    add_interface(interfaces, ifindex, snapshot);
+    json_array_foreach (snapshot->pipelines, index, item)
+        add_interface(interfaces, (int)number_in(item, "ifindex"), snapshot);
+    json_array_foreach (snapshot->programs, index, item) {
+        add_interface(interfaces, (int)number_in(item, "ifindex"), snapshot);
+        json_array_append_new(summaries, summarise_program(item));
     }
     return json_pack("{s:i, s:o, s:o}", "version", JSON_VERSION, "interfaces",
                      values_of(interfaces), "programs", summaries);

@@ -2,9 +2,9 @@
 #ifndef PILLION_SUMMARY_H
 #define PILLION_SUMMARY_H
 
-#include <jansson.h>
+#include "pillion/snapshot.h"
 
-/* The JSON of `pillion status`, from a snapshot's programs and the selection's interface. */
-json_t *summary_of(const json_t *programs, int ifindex);
+/* The JSON of `pillion status`, from a snapshot and the selection's interface. */
+json_t *summary_of(const struct snapshot *snapshot, int ifindex);
 
 #endif

@@ -3,6 +3,7 @@
 #include "io/xsk_figures.h"
 #include "runtime/answers.h"
 #include "tcp/survey.h"
+#include "xdp/tallies.h"
 
 #include <errno.h>
 #include <inttypes.h>
@@ -64,10 +65,17 @@ int answer_pipeline(void *context, struct control_client *client, struct control
     const struct pillion *stack = context;
     (void)client;
     (void)request;
-    say(reply, "{");
-    for (unsigned i = 0; stack->pipeline && i < pipeline_counter_count(); i++)
-        say(reply, "%s\"%s\":%" PRIu64, i ? "," : "", pipeline_counter_name(i),
-            pipeline_counter(stack->pipeline, i));
+    if (!stack->pipeline) {
+        say(reply, "{}");
+        return 0;
+    }
+    struct tally tallies[LAYOUT_MAX_REASONS];
+    const int error = tallies_read(pipeline_parts(stack->pipeline), tallies);
+    if (error)
+        return error;
+    for (unsigned i = 0; i < pipeline_counter_count(); i++)
+        say(reply, "%s\"%s\":[%llu,%llu]", i ? "," : "{", pipeline_counter_name(i),
+            tallies[i].frames, tallies[i].bytes);
     say(reply, "}");
     return 0;
 }

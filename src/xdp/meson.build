@@ -13,6 +13,7 @@ xdp_library = static_library(
   'quiet.c',
   'relay.c',
   'seat.c',
+  'tallies.c',
   bpf_skeletons,
   include_directories: internal_headers,
   dependencies: [libbpf, threads],

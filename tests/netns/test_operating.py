@@ -58,7 +58,7 @@ def test_status_tells_how_a_server_runs(testbed, start_httpd, site, xdp_mode, op
         text = operator.run("status").stdout
 
     xdp = {"id": testbed.dut.xdp_program().id, "name": "pillion", "mode": xdp_mode, "pillion": True}
-    assert report["interfaces"] == [{"name": "dut0", "xdp": xdp}]
+    assert report["interfaces"] == [{"name": "dut0", "xdp": xdp, "guard": {"stays": False}}]
     [program] = report["programs"]
     version = testbed.dut.run(operator.command("status", "--version")).stdout.split()[-1]
     expected = {
@@ -165,7 +165,7 @@ def test_stats_has_every_counter_with_its_value_and_meaning(testbed, httpd, oper
     for name, row in rows.items():
         assert before[name] <= row["total"] <= after[name]
         assert row["per_second"] is None
-        assert re.search(rf"{name} +\d+ +-  {re.escape(row['description'])}", text)
+        assert re.search(rf"{name} +\d+( +-)+  {re.escape(row['description'])}", text)
     assert "Unknown" not in text, "apps/pillion/glossary.c lacks a counter"
     brief = operator.run("stats", "--interval", 0, "--nonzero").stdout
     assert "bytes_received" in brief
@@ -192,9 +192,10 @@ def test_rates_add_up_to_what_happened_meanwhile(testbed, start_httpd, site, ope
     watch.stop()
     connections = datagrams = 0
     for report in reports():
-        seconds = report["programs"][0]["interval_seconds"]
-        connections += accepted(report)["per_second"] * seconds
-        datagrams += report["interfaces"][0]["verdicts"]["xdp_dropped_udp"]["per_second"] * seconds
+        [program], [interface] = report["programs"], report["interfaces"]
+        connections += accepted(report)["per_second"] * program["interval_seconds"]
+        dropped = interface["verdicts"]["xdp_dropped_udp"]
+        datagrams += dropped["per_second"] * interface["interval_seconds"]
     assert (connections, datagrams) == (pytest.approx(5), pytest.approx(40))
     lines = operator.run("stats", "--count", 3, "--interval", 0.01, "--json").stdout.splitlines()
     assert len(lines) == 3

@@ -6,19 +6,21 @@
 #include "common/log.h"
 #include "pillion/doctor/checks.h"
 #include "pillion/interface.h"
+#include "pillion/pipelines.h"
 #include "pillion/snapshot.h"
 #include "pillion/text.h"
 
 /* Having none is no fault here, so it is not logged as one. */
-static json_t *ask_programs(const char *device, int ifindex)
+static struct snapshot ask_programs(const char *device, int ifindex)
 {
     struct control_program *programs;
     int count = interface_programs(ifindex, &programs);
     free(programs);
     if (count <= 0)
-        return count == 0 ? json_array() : NULL;
+        return (struct snapshot){count == 0 ? json_array() : NULL, pipelines_read(ifindex, NULL),
+                                 false};
     struct selection selection = {.device = device, .patience = 2 * SECOND, .ifindex = ifindex};
-    return snapshot_take(&selection).programs;
+    return snapshot_take(&selection);
 }
 
 static json_t *examine(const char *device, int ifindex, unsigned port)
@@ -30,7 +32,9 @@ static json_t *examine(const char *device, int ifindex, unsigned port)
                  strerror(-error));
         return NULL;
     }
-    facts.programs = ask_programs(device, ifindex);
+    struct snapshot snapshot = ask_programs(device, ifindex);
+    facts.programs = snapshot.programs;
+    facts.pipeline = json_array_get(snapshot.pipelines, 0);
 
     json_t *findings = json_array();
     check_kernel(findings, &facts);
@@ -43,7 +47,7 @@ static json_t *examine(const char *device, int ifindex, unsigned port)
     check_port(findings, &facts, port);
     check_firewall(findings, &facts, port);
     check_programs(findings, &facts);
-    json_decref(facts.programs);
+    snapshot_free(&snapshot);
     return findings;
 }
 

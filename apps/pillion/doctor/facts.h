@@ -53,6 +53,7 @@ struct facts {
     cpu_set_t cpus; /* that this process may use */
 
     json_t *programs; /* as in a snapshot */
+    json_t *pipeline; /* likewise; NULL if none could be read */
 };
 
 /* All but the programs, and what the kernel's probes find. Returns a negative errno value. */

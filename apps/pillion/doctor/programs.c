@@ -110,9 +110,7 @@ void check_programs(json_t *findings, const struct facts *facts)
     for (size_t i = 0; i < json_array_size(facts->programs); i++)
         check_program(findings, facts, json_array_get(facts->programs, i));
 
-    json_t *speakers = snapshot_pipeline_speakers(facts->programs);
-    json_t *counters = json_deep_copy(json_object_get(json_array_get(speakers, 0), "xdp"));
+    json_t *counters = json_deep_copy(json_object_get(facts->pipeline, "frames"));
     report_losses(findings, "XDP", counters);
     json_decref(counters);
-    json_decref(speakers);
 }
