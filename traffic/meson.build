@@ -13,6 +13,18 @@ redirect_skeleton = custom_target(
   capture: true,
 )
 
+# The lab loads these itself.
+foreach name : ['plain_trie', 'replay']
+  custom_target(
+    input: name + '.bpf.c',
+    output: name + '.bpf.o',
+    command: [clang, bpf_flags, '-c', '@INPUT@', '-o', '@OUTPUT@'],
+    install: true,
+    install_dir: import('python').find_installation(pure: true).get_install_dir() / 'pillion_lab',
+    install_tag: 'python-runtime',
+  )
+endforeach
+
 traffic_common = static_library('traffic-common', 'message.c', 'program.c')
 
 traffic_channel = declare_dependency(

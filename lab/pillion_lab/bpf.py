@@ -23,6 +23,7 @@ from pillion_lab.errors import LabError, UnavailableError
 _BTF_KIND_DATASEC = 15
 _PER_CPU_MAP_TYPES = (5, 6, 10)  # hash, array, LRU hash
 _ATTACH_TYPE_XDP = 37
+_BPF_F_XDP_HAS_FRAGS = 1 << 5
 _ROOM_TO_GROW = 4096  # a program can lengthen a frame by less than a page
 
 _SIGNATURES: Mapping[str, tuple[Any, ...]] = {  # the result, then the arguments
@@ -30,20 +31,25 @@ _SIGNATURES: Mapping[str, tuple[Any, ...]] = {  # the result, then the arguments
     "bpf_map__fd": (c_int, c_void_p),
     "bpf_map__initial_value": (c_void_p, c_void_p, POINTER(c_size_t)),
     "bpf_map__key_size": (c_uint32, c_void_p),
+    "bpf_map__set_pin_path": (c_int, c_void_p, c_char_p),
     "bpf_map__type": (c_int, c_void_p),
     "bpf_map__value_size": (c_uint32, c_void_p),
     "bpf_map_delete_elem": (c_int, c_int, c_char_p),
     "bpf_map_lookup_elem": (c_int, c_int, c_char_p, c_void_p),
+    "bpf_map_update_batch": (c_int, c_int, c_char_p, c_char_p, POINTER(c_uint32), c_void_p),
     "bpf_map_update_elem": (c_int, c_int, c_char_p, c_char_p, c_uint64),
     "bpf_object__btf": (c_void_p, c_void_p),
     "bpf_object__close": (None, c_void_p),
     "bpf_object__find_map_by_name": (c_void_p, c_void_p, c_char_p),
     "bpf_object__find_program_by_name": (c_void_p, c_void_p, c_char_p),
     "bpf_object__load": (c_int, c_void_p),
+    "bpf_object__next_map": (c_void_p, c_void_p, c_void_p),
+    "bpf_object__next_program": (c_void_p, c_void_p, c_void_p),
     "bpf_object__open_file": (c_void_p, c_char_p, c_void_p),
     "bpf_prog_get_fd_by_id": (c_int, c_uint32),
     "bpf_prog_test_run_opts": (c_int, c_int, c_void_p),
     "bpf_program__fd": (c_int, c_void_p),
+    "bpf_program__set_flags": (c_int, c_void_p, c_uint32),
     "btf__find_by_name_kind": (c_int, c_void_p, c_char_p, c_uint32),
     "btf__name_by_offset": (c_char_p, c_void_p, c_uint32),
     "btf__type_by_id": (POINTER(c_uint32), c_void_p, c_uint32),
@@ -201,10 +207,16 @@ class Map:
 
     def __setitem__(self, key: bytes, value: bytes) -> None:
         """In a per-CPU map, every CPU gets the value."""
-        if len(value) != self.value_size:
-            raise ValueError(f"a value of {self.name} is {self.value_size} bytes, not {len(value)}")
-        values = value.ljust(self._stride, b"\0") * self._copies
+        values = self._for_each_cpu(value)
         result = _libbpf().bpf_map_update_elem(self.descriptor, self._checked(key), values, 0)
+        _check(result, f"write to {self.name}")
+
+    def update(self, items: Mapping[bytes, bytes]) -> None:
+        """Set many keys with one system call."""
+        keys = b"".join(map(self._checked, items))
+        values = b"".join(map(self._for_each_cpu, items.values()))
+        count = c_uint32(len(items))
+        result = _libbpf().bpf_map_update_batch(self.descriptor, keys, values, byref(count), None)
         _check(result, f"write to {self.name}")
 
     def __delitem__(self, key: bytes) -> None:
@@ -216,6 +228,11 @@ class Map:
             raise ValueError(f"a key of {self.name} is {self.key_size} bytes, not {len(key)}")
         return key
 
+    def _for_each_cpu(self, value: bytes) -> bytes:
+        if len(value) != self.value_size:
+            raise ValueError(f"a value of {self.name} is {self.value_size} bytes, not {len(value)}")
+        return value.ljust(self._stride, b"\0") * self._copies
+
     def _check_found(self, result: int, key: bytes, verb: str) -> None:
         if result == -errno.ENOENT:
             raise KeyError(key)
@@ -223,10 +240,19 @@ class Map:
 
 
 class BpfObject:
-    """A loaded object file. Its programs and maps are usable until it is closed."""
+    """A loaded object file. Its programs and maps are usable until it is closed. None is pinned."""
 
-    def __init__(self, path: Path, constants: Mapping[str, int | bytes] | None = None) -> None:
-        """`constants` sets `const volatile` globals, which the verifier then takes as given."""
+    def __init__(
+        self,
+        path: Path,
+        constants: Mapping[str, int | bytes] | None = None,
+        *,
+        multi_buffer: bool = False,
+    ) -> None:
+        """`constants` sets `const volatile` globals, which the verifier then takes as given.
+
+        `multi_buffer` loads every program as if its section were "xdp.frags".
+        """
         self._path = path
         self._handle: int | None = _libbpf().bpf_object__open_file(os.fsencode(path), None)
         if self._handle is None:
@@ -234,6 +260,9 @@ class BpfObject:
         try:
             for name, value in (constants or {}).items():
                 self._set_constant(name, value)
+            self._forget_pins()
+            if multi_buffer:
+                self._allow_multi_buffer()
             _check(_libbpf().bpf_object__load(self._handle), f"load {path}")
         except BaseException:
             self.close()
@@ -265,6 +294,17 @@ class BpfObject:
         if self._handle is None:
             raise LabError(f"{self._path} is closed")
         return self._handle
+
+    def _forget_pins(self) -> None:
+        """A pin would outlast the object, or share a map with a copy that is in use."""
+        handle = None
+        while handle := _libbpf().bpf_object__next_map(self._handle, handle):
+            _libbpf().bpf_map__set_pin_path(handle, None)
+
+    def _allow_multi_buffer(self) -> None:
+        handle = None
+        while handle := _libbpf().bpf_object__next_program(self._handle, handle):
+            _libbpf().bpf_program__set_flags(handle, _BPF_F_XDP_HAS_FRAGS)
 
     def _find_map(self, name: str) -> int:
         handle: int | None = _libbpf().bpf_object__find_map_by_name(

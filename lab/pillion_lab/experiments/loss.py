@@ -5,6 +5,7 @@ import sys
 from collections.abc import Sequence
 
 from pillion_lab.errors import LabError, UnavailableError
+from pillion_lab.experiments.checks import Check, Judged, judge
 from pillion_lab.experiments.experiment import Experiment, Outcome, Settings
 from pillion_lab.experiments.flows import (
     BOTTLENECK_RATE,
@@ -16,8 +17,8 @@ from pillion_lab.experiments.flows import (
     Stack,
     Traffic,
 )
+from pillion_lab.experiments.loss_points import FlowPoint
 from pillion_lab.experiments.loss_tables import report
-from pillion_lab.experiments.loss_verdicts import Check, FlowPoint, Judged, judge
 from pillion_lab.experiments.points import interleave
 from pillion_lab.programs import find_program
 from pillion_lab.requirements import require_commands, require_root

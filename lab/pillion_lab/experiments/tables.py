@@ -10,7 +10,7 @@ from rich.text import Text
 
 from pillion_lab.experiments.loads import Load
 from pillion_lab.experiments.points import Point, best_of
-from pillion_lab.experiments.samples import Sample, median_if_known
+from pillion_lab.experiments.samples import Sample, Spread, median_if_known
 from pillion_lab.experiments.verdicts import Judgement, Status, Verdict
 
 _Key = TypeVar("_Key")
@@ -38,6 +38,15 @@ def new_table(title: str, first: str, *figures: str) -> Table:
     return table
 
 
+def spread_text(spread: Spread) -> str:
+    """Empty for a single sample."""
+    return f"±{spread.relative:.0%}" if spread.median and spread.lowest < spread.highest else ""
+
+
+def failure_note(contender: str, load: str, failure: str) -> Text:
+    return Text.assemble((f"{contender} failed under {load}: ", STYLES["failed"]), failure, "\n")
+
+
 def _mark(client_bound: bool) -> str:
     return "*" if client_bound else " "
 
@@ -57,7 +66,7 @@ def _figure(point: Point, read: Callable[[Sample], float | None], form: str) -> 
 def _details(point: Point) -> list[str]:
     if point.failure:
         return []
-    spread = f"±{point.spread.relative:.0%}" if len(point.samples) > 1 else ""
+    spread = spread_text(point.spread)
     if point.load.is_latency:
         return [spread, _figure(point, lambda sample: sample.p99_us, ",.1f")]
     return [
@@ -116,8 +125,7 @@ def _verdict_table(heading: str, verdicts: Sequence[Verdict]) -> Iterator[Table]
 def _failures(points: Sequence[Point]) -> Iterator[Text]:
     for point in points:
         if point.failure:
-            heading = f"{point.contender.label} failed under {point.load.label}: "
-            yield Text.assemble((heading, STYLES["failed"]), point.failure, "\n")
+            yield failure_note(point.contender.label, point.load.label, point.failure)
 
 
 def baseline_notes(statuses: Sequence[Status], *, void: bool) -> Iterator[Text]:
