@@ -1,17 +1,119 @@
 /* SPDX-License-Identifier: MIT OR GPL-2.0-only */
-/* Calls the user's own stage. */
+/* Calls the user's own stage, which the loader links in. */
 #pragma once
 
+#include "../include/pillion_stage.h"
 #include "packet.h"
+#include "parse.h"
+#include "stage_layout.h"
 
 #include <linux/bpf.h>
 #include <stdbool.h>
 
 #include <bpf/bpf_helpers.h>
 
-static __always_inline enum reason run_user_stage(struct xdp_md *frame, struct packet *packet)
+enum {
+    TCP_FLAGS_WORD_OFFSET = 12 /* RFC 9293 §3.1 */
+};
+
+struct {
+    __uint(type, BPF_MAP_TYPE_ARRAY);
+    __uint(max_entries, 1);
+    __type(key, __u32);
+    __type(value, struct stage_about);
+} stage_about SEC(".maps");
+
+/* Only loaders read it: whoever swaps the program links the stage in again. */
+struct {
+    __uint(type, BPF_MAP_TYPE_ARRAY);
+    __uint(max_entries, 1);
+    __uint(key_size, sizeof(__u32));
+    __uint(value_size, STAGE_PIECE_SIZE);
+} stage_object SEC(".maps");
+
+struct {
+    __uint(type, BPF_MAP_TYPE_XSKMAP);
+    __uint(max_entries, OWNER_SLOTS);
+    __type(key, __u32);
+    __type(value, __u32);
+} stage_owner SEC(".maps");
+
+/* The user's takes its place. Being global, that is verified once, whatever path leads to it. */
+__weak int PILLION_STAGE_ENTRY(struct xdp_md *frame, const struct pillion_packet *packet)
 {
     (void)frame;
     (void)packet;
-    return REASON_NONE;
+    return PILLION_STAGE_NEXT;
+}
+
+static __always_inline bool is_stage_orphaned(void)
+{
+    const __u32 only = 0;
+    const __u32 slot = OWNER_SLOT_XDP;
+    const struct stage_about *about = bpf_map_lookup_elem(&stage_about, &only);
+
+    return about && about->owner && !bpf_map_lookup_elem(&stage_owner, &slot);
+}
+
+static __always_inline void tell_ports(struct xdp_md *frame, const struct packet *packet,
+                                       struct pillion_packet *told)
+{
+    __u8 word[4] __attribute__((aligned(4)));
+
+    told->flags |= PILLION_PACKET_PORTS;
+    told->source_port = packet->source_port;
+    told->destination_port = packet->destination.port;
+    told->transport_offset = packet->transport_offset;
+    if (packet->protocol == IPPROTO_TCP &&
+        read_header(frame, packet->transport_offset + TCP_FLAGS_WORD_OFFSET, word, sizeof(word)))
+        told->tcp_flags = word[1];
+}
+
+/* Out of line, so that its copy takes no stack from the other stages. */
+static __noinline int ask_user_stage(struct xdp_md *frame, const struct packet *packet)
+{
+    struct pillion_packet told = {
+        .length = packet->length,
+        .flags = (packet->for_linux == REASON_VLAN ? PILLION_PACKET_TAGGED : 0) |
+                 (packet->traits & TRAIT_FIRST_FRAGMENT ? PILLION_PACKET_FIRST_FRAGMENT : 0) |
+                 (packet->traits & TRAIT_LATER_FRAGMENT ? PILLION_PACKET_LATER_FRAGMENT : 0),
+        .protocol = packet->protocol,
+        .ip_version = packet->destination.ip_version,
+    };
+
+#pragma unroll
+    for (int i = 0; i < 4; i++) {
+        told.source[i] = packet->source[i];
+        told.destination[i] = packet->destination.address[i];
+    }
+    if (told.ip_version)
+        told.network_offset = packet->network_offset;
+    if (packet->transport_offset &&
+        (packet->protocol == IPPROTO_TCP || packet->protocol == IPPROTO_UDP))
+        tell_ports(frame, packet, &told);
+    return PILLION_STAGE_ENTRY(frame, &told);
+}
+
+static __noinline void parse_again(struct xdp_md *frame, struct packet *packet)
+{
+    parse(frame, packet);
+}
+
+static __always_inline enum reason run_user_stage(struct xdp_md *frame, struct packet *packet)
+{
+    if (is_stage_orphaned())
+        return REASON_NONE;
+
+    const int answer = ask_user_stage(frame, packet);
+    if (answer == PILLION_STAGE_DROP)
+        return REASON_STAGE_DROP;
+    if (answer == PILLION_STAGE_TX)
+        return REASON_STAGE_TX;
+    if (answer == PILLION_STAGE_REDIRECT)
+        return REASON_STAGE_REDIRECT;
+    if (answer != PILLION_STAGE_PASS && answer != PILLION_STAGE_NEXT)
+        return REASON_STAGE_INVALID;
+    /* It may have changed the frame. */
+    parse_again(frame, packet);
+    return answer == PILLION_STAGE_PASS ? REASON_STAGE_PASS : REASON_NONE;
 }

@@ -4,6 +4,8 @@
 #include "pipeline.skel.h"
 #include "xdp/explain.h"
 #include "xdp/quiet.h"
+#include "xdp/stage/graft.h"
+#include "xdp/stage/object.h"
 
 #include <bpf/bpf.h>
 #include <bpf/libbpf.h>
@@ -48,7 +50,7 @@ static int plan_map(struct bpf_map *map, const struct recipe *recipe, const stru
 {
     const char *name = bpf_map__name(map);
 
-    if (bpf_map__is_internal(map))
+    if (bpf_map__is_internal(map) || stage_is_alias(name))
         return 0;
     if (!is_wanted(name, recipe->stages))
         return bpf_map__set_autocreate(map, false);
@@ -115,23 +117,32 @@ static int take_parts(struct bpf_object *object, struct parts *loaded)
     return error;
 }
 
-static int load_with_log(const struct recipe *recipe, const struct parts *running,
+static int load_with_log(struct recipe recipe, const struct parts *running, struct graft *graft,
                          struct parts *loaded, char *log, char message[PIPELINE_MESSAGE_SIZE])
 {
     LIBBPF_OPTS(bpf_object_open_opts, options, .object_name = "pillion");
     size_t size;
     const void *bytes = pillion_bpf__elf_bytes(&size);
-    struct bpf_object *object = bpf_object__open_mem(bytes, size, &options);
+    int error = graft_link(graft, &recipe, running, bytes, size, message);
+    if (error)
+        return error;
+    struct bpf_object *object =
+        graft->linked ? bpf_object__open_mem(graft->linked, graft->linked_size, &options)
+                      : bpf_object__open_mem(bytes, size, &options);
     if (!object)
         return -errno;
 
     bpf_program__set_log_buf(bpf_object__find_program_by_name(object, "pillion"), log,
                              VERIFIER_LOG_SIZE);
-    int error = configure(object, recipe, running, message);
+    error = configure(object, &recipe, running, message);
+    if (!error)
+        error = graft_keep_maps(graft, object);
     if (!error)
         error = bpf_object__load(object);
     if (!error)
         error = take_parts(object, loaded);
+    if (!error && (error = graft_store(graft, loaded)))
+        parts_close(loaded);
     bpf_object__close(object);
     return error;
 }
@@ -154,11 +165,15 @@ int load_program(const struct recipe *recipe, const struct parts *running, struc
     }
     log[0] = '\0';
 
+    struct graft graft;
     quiet_begin();
-    const int error = load_with_log(recipe, running, loaded, log, message);
-    quiet_end();
-    if (error && !message[0])
+    const int error = load_with_log(*recipe, running, &graft, loaded, log, message);
+    const struct kernel_remark remark = quiet_end();
+    if (error && !message[0] && graft.about.size)
+        graft_explain(&graft, error, log, remark.warning, message);
+    else if (error && !message[0])
         explain_load_failure(error, log, message);
+    graft_close(&graft);
     free(log);
     return error;
 }

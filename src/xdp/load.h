@@ -6,12 +6,15 @@
 #include "xdp/parts.h"
 
 enum {
-    RECIPE_MAX_FRESH_MAPS = 16
+    RECIPE_MAX_FRESH_MAPS = 32
 };
+
+struct stage_source;
 
 struct recipe {
     uint32_t stages; /* enum stage */
     bool single_buffer;
+    const struct stage_source *new_stage; /* NULL: with STAGE_USER, the running program's */
     /* Maps to make anew, with this many entries, though the running program may have them. */
     struct fresh_map {
         const char *name;

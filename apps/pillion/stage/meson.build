@@ -1,1 +1,1 @@
-pillion_command_sources += files()
+pillion_command_sources += files('describe.c', 'stage.c')

@@ -1,0 +1,9 @@
+user_stage_sources = files(
+  '../user_stage.c',
+  'check.c',
+  'elf_file.c',
+  'explain.c',
+  'graft.c',
+  'isolate.c',
+  'link.c',
+)
