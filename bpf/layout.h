@@ -85,7 +85,8 @@ static inline __u32 queue_slot(__u32 seat, __u32 queue)
     X(STAGE_DROP, "xdp_dropped_stage", XDP_DROP)                 \
     X(STAGE_PASS, "xdp_passed_stage", XDP_PASS)                  \
     X(STAGE_TX, "xdp_sent_stage", XDP_TX)                        \
-    X(STAGE_REDIRECT, "xdp_redirected_stage", XDP_REDIRECT)
+    X(STAGE_REDIRECT, "xdp_redirected_stage", XDP_REDIRECT)      \
+    X(STAGE_INVALID, "xdp_dropped_stage_invalid", XDP_DROP)
 
 /* The index into the map `counters`. */
 enum reason {

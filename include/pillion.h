@@ -97,6 +97,21 @@ int pillion_add_route(struct pillion *stack, const struct sockaddr *prefix, unsi
 int pillion_add_neighbour(struct pillion *stack, const struct sockaddr *prefix, unsigned bits,
                           const uint8_t mac[6]);
 
+/*
+ * Makes a BPF object, written with <pillion_stage.h>, the interface's stage until this stack stops
+ * or its process dies. It blocks while the kernel verifies, and needs pillion_open's privileges.
+ * -ENOEXEC if the object is no stage, and -EBUSY if the interface has someone else's. The log gets
+ * the cause of any failure, with the verifier's words, and the pipeline then stays as it was.
+ */
+int pillion_load_stage(struct pillion *stack, const void *object, size_t size);
+int pillion_load_stage_file(struct pillion *stack, const char *path);
+
+/*
+ * A new descriptor, for the caller to close, of a map of the interface's stage, whoever loaded it,
+ * or -ENOENT. Global variables are in ".data" and ".bss". It needs no privilege.
+ */
+int pillion_stage_map(struct pillion *stack, const char *name);
+
 /* The worker with that index, counted from 0, or NULL. */
 struct pillion_worker *pillion_worker(struct pillion *stack, unsigned index);
 

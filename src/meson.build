@@ -97,7 +97,7 @@ libpillion = shared_library(
 )
 pillion_shared = declare_dependency(link_with: libpillion, include_directories: public_headers)
 
-install_headers('../include/pillion.h')
+install_headers('../include/pillion.h', '../include/pillion_stage.h')
 import('pkgconfig').generate(
   name: 'pillion',
   description: 'TCP in user space over AF_XDP',

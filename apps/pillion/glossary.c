@@ -145,6 +145,7 @@ static const struct term verdict_terms[] = {
     TERM(xdp_sent_scrubbed, "Sent back: clean traffic, by the scrubber"),
     TERM(xdp_redirected_cpu, "To Linux: on one of the chosen CPUs"),
     TERM(xdp_dropped_stage, "Dropped: by your own stage"),
+    TERM(xdp_dropped_stage_invalid, "Dropped: your own stage gave no valid verdict"),
     TERM(xdp_passed_stage, "To Linux: by your own stage"),
     TERM(xdp_sent_stage, "Sent back: by your own stage"),
     TERM(xdp_redirected_stage, "Redirected: by your own stage"),

@@ -35,6 +35,7 @@ runtime_sources = files(
   'socket_options.c',
   'stack.c',
   'stacked_device.c',
+  'stage.c',
   'standby.c',
   'strays.c',
   'takeover.c',

@@ -207,6 +207,7 @@ static void destroy(struct pillion *stack)
     listening_ports_close(stack);
     sharing_stop(stack);
     strays_stop(stack);
+    stage_release(stack);
     if (stack->pipeline)
         pipeline_close(stack->pipeline);
     local_ports_close(&stack->local_ports);

@@ -10,6 +10,7 @@
 #include "runtime/owners.h"
 #include "runtime/queues.h"
 #include "runtime/sharing.h"
+#include "runtime/stage.h"
 #include "runtime/strays.h"
 #include "xdp/pipeline.h"
 
@@ -52,6 +53,7 @@ struct pillion {
     struct address_list addresses;
     struct address_list new_addresses;
     struct sharing sharing;
+    struct stage_hold stage;
     struct local_ports local_ports;
     struct strays strays;
 };

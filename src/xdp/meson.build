@@ -1,3 +1,5 @@
+subdir('stage')
+
 xdp_library = static_library(
   'pillion-xdp',
   'catcher.c',
@@ -14,8 +16,9 @@ xdp_library = static_library(
   'relay.c',
   'seat.c',
   'tallies.c',
+  user_stage_sources,
   bpf_skeletons,
-  include_directories: internal_headers,
+  include_directories: [internal_headers, public_headers],
   dependencies: [libbpf, threads],
   gnu_symbol_visibility: 'hidden',
   pic: true,

@@ -28,6 +28,8 @@ __attribute__((format(printf, 2, 0))) static int intercept(enum libbpf_print_lev
         vsnprintf(line, sizeof(line), format, arguments);
         const char *text = line + prefix_length;
         snprintf(remark.text, sizeof(remark.text), "%.*s", (int)strcspn(text, "\n"), text);
+    } else if (level == LIBBPF_WARN && !remark.warning[0]) {
+        vsnprintf(remark.warning, sizeof(remark.warning), format, arguments);
     }
     return 0;
 }
@@ -36,7 +38,7 @@ void quiet_begin(void)
 {
     pthread_mutex_lock(&lock);
     quiet_thread = pthread_self();
-    remark.text[0] = '\0';
+    remark = (struct kernel_remark){0};
     previous_callback = libbpf_set_print(intercept);
 }
 

@@ -9,6 +9,7 @@ enum {
 /* The explanation that the kernel sent with a netlink error, or an empty string. */
 struct kernel_remark {
     char text[KERNEL_REMARK_SIZE];
+    char warning[KERNEL_REMARK_SIZE]; /* libbpf's own first one */
 };
 
 /* Not nested. Other threads' messages still reach the application's callback. */

@@ -11,4 +11,5 @@ executable('router', 'router.c', dependencies: pillion_shared)
 shared_module('model-rss', 'model_rss.c')
 
 subdir('api')
+subdir('stages')
 subdir('workers')
