@@ -3,6 +3,7 @@
 #pragma once
 
 #include "../include/pillion_stage.h"
+#include "constants.h"
 #include "packet.h"
 #include "parse.h"
 #include "stage_layout.h"
@@ -94,9 +95,12 @@ static __noinline int ask_user_stage(struct xdp_md *frame, const struct packet *
     return PILLION_STAGE_ENTRY(frame, &told);
 }
 
-static __noinline void parse_again(struct xdp_md *frame, struct packet *packet)
+/* Global, so that it is verified once, and not for each way through the first parse. */
+__noinline int parse_again(struct xdp_md *frame, struct packet *packet)
 {
-    parse(frame, packet);
+    if (stages & STAGE_USER && packet)
+        parse(frame, packet);
+    return 0;
 }
 
 static __always_inline enum reason run_user_stage(struct xdp_md *frame, struct packet *packet)

@@ -7,3 +7,5 @@ foreach output, defines : {'probe.bpf.o': [], 'changed_probe.bpf.o': ['-DNOTES=5
     build_by_default: true,
   )
 endforeach
+
+executable('stager', 'stager.c', dependencies: [pillion_shared, libbpf])
