@@ -45,7 +45,7 @@ static void long_complaint_leaves_room_for_the_cure(void **state)
 static void remark_about_the_mtu_gets_the_mtu_cure(void **state)
 {
     (void)state;
-    refuse_native(9000, -EOPNOTSUPP, (struct kernel_remark){"MTU too large to enable XDP"});
+    refuse_native(9000, -EOPNOTSUPP, (struct kernel_remark){.text = "MTU too large to enable XDP"});
     assert_says("MTU too large to enable XDP");
     assert_says("lower the MTU from 9000");
     assert_says("ip link set dev eth7 mtu 1500");
@@ -54,9 +54,9 @@ static void remark_about_the_mtu_gets_the_mtu_cure(void **state)
 static void bare_einval_blames_only_a_jumbo_mtu(void **state)
 {
     (void)state;
-    refuse_native(9000, -EINVAL, (struct kernel_remark){""});
+    refuse_native(9000, -EINVAL, (struct kernel_remark){.text = ""});
     assert_says("lower the MTU from 9000");
-    refuse_native(1500, -EINVAL, (struct kernel_remark){""});
+    refuse_native(1500, -EINVAL, (struct kernel_remark){.text = ""});
     assert_omits("MTU");
     assert_says("dmesg");
 }
@@ -64,7 +64,7 @@ static void bare_einval_blames_only_a_jumbo_mtu(void **state)
 static void other_remark_outweighs_a_jumbo_mtu(void **state)
 {
     (void)state;
-    refuse_native(9000, -EINVAL, (struct kernel_remark){"LRO is on"});
+    refuse_native(9000, -EINVAL, (struct kernel_remark){.text = "LRO is on"});
     assert_says("LRO is on");
     assert_omits("MTU");
 }
