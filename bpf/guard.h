@@ -39,5 +39,10 @@ static __always_inline enum reason guard(struct xdp_md *frame, struct packet *pa
         if (reason != REASON_NONE)
             return reason;
     }
-    return packet->protocol == IPPROTO_UDP && someone_drops_udp() ? REASON_UDP : REASON_NONE;
+    if (packet->protocol == IPPROTO_UDP)
+        return someone_drops_udp() ? REASON_UDP : REASON_NONE;
+    if (__builtin_expect(packet->traits & (TRAIT_HIDES_ADDRESSES | TRAIT_HIDES_PROTOCOL), 0) &&
+        ((packet->traits & TRAIT_HIDES_ADDRESSES && stages & STAGE_LISTS) || someone_drops_udp()))
+        return REASON_HIDDEN;
+    return REASON_NONE;
 }

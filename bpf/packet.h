@@ -44,9 +44,9 @@ struct packet {
      */
     __u32 transport_offset;
     __u32 quote_offset;
-    __u32 traits;      /* enum trait */
-    __u32 fragment_id; /* as it is on the wire */
-};
+    __u32 traits;              /* enum trait */
+    __u32 fragment_id;         /* as it is on the wire */
+} __attribute__((aligned(8))); /* so that it is cleared in half as many stores */
 
 /* What no list or rule may drop, since IPv6 stops without it. It cannot come from off the link. */
 static __always_inline bool is_neighbour_discovery(const struct xdp_md *frame,

@@ -2,7 +2,7 @@
 /*
  * The first stage: reads the headers once. It decides nothing, and goes on past tags and fragment
  * headers, so that the guard sees what they carry. Rare headers are parsed out of line, where they
- * cost plain frames nothing.
+ * cost plain frames nothing, and in global functions, which are verified only once.
  */
 #pragma once
 
@@ -21,8 +21,10 @@
 #include <bpf/bpf_helpers.h>
 
 enum {
-    MAX_VLAN_TAGS = 2,
+    MAX_VLAN_TAGS = 8,
     MAX_EXTENSION_HEADERS = 8,
+    FRAGMENT_UNIT = 8,
+    IPV6_MORE_FRAGMENTS = 1, /* RFC 8200 §4.5 */
 };
 
 /* The last word of an Ethernet header or of a VLAN tag. */
@@ -31,10 +33,10 @@ struct link_tail {
     __be16 ethertype;
 } __attribute__((aligned(4)));
 
-/* The first four bytes of each IPv6 extension header that is walked (RFC 8200 §4.3 to §4.6). */
+/* The first four bytes of each extension header (RFC 8200 §4.3 to §4.6, RFC 4302 §2). */
 struct extension_header {
     __u8 next;
-    __u8 length; /* in units of 8 bytes, without the first 8; reserved in a fragment header */
+    __u8 length; /* beyond 8 bytes, in units of 8, or for AH of 4; none in a fragment header */
     union {
         struct {
             __u8 routing_type;
@@ -76,10 +78,120 @@ static __always_inline void parse_transport(struct xdp_md *frame, __u32 offset,
     }
 }
 
-static __noinline void parse_transport_further_on(struct xdp_md *frame, __u32 offset,
-                                                  struct packet *packet)
+static __always_inline bool is_ipv6_extension(__u8 next)
 {
-    parse_transport(frame, offset, packet);
+    return next == IPPROTO_HOPOPTS || next == IPPROTO_ROUTING || next == IPPROTO_FRAGMENT ||
+           next == IPPROTO_DSTOPTS || next == IPPROTO_AH;
+}
+
+static __always_inline bool is_extension(const struct packet *packet, __u8 next)
+{
+    return packet->destination.ip_version == 6 ? is_ipv6_extension(next) : next == IPPROTO_AH;
+}
+
+/* It names the header that follows in the first fragment, but does not hold it. */
+static __always_inline void note_later_fragment(struct packet *packet, __u8 next, __u32 position)
+{
+    packet->traits |= TRAIT_LATER_FRAGMENT;
+    if (next == IPPROTO_AH)
+        packet->traits |= TRAIT_AUTHENTICATED;
+    if (!is_extension(packet, next))
+        packet->protocol = next;
+    /* RFC 1858 §3.2 */
+    if (next == IPPROTO_TCP && position == FRAGMENT_UNIT)
+        packet->traits |= TRAIT_REWRITES_HEADERS;
+}
+
+/* Gives false, for a walk that ends here. */
+static __always_inline bool hide_protocol(struct packet *packet, enum reason reason)
+{
+    leave_to_linux(packet, reason);
+    packet->traits |= TRAIT_HIDES_PROTOCOL;
+    return false;
+}
+
+/* A walk along the headers between IP's and the protocol's. */
+struct chain {
+    __u32 offset;
+    __u32 end; /* of the IP packet */
+    __u32 next;
+};
+
+static __always_inline bool parse_fragment_header(struct xdp_md *frame, struct packet *packet,
+                                                  const struct extension_header *header,
+                                                  __u32 offset)
+{
+    const __u32 field = bpf_ntohs(header->fragment_offset);
+
+    leave_to_linux(packet, REASON_FRAGMENT);
+    /* A fragment within a fragment would pass for a later one. */
+    if (packet->traits & TRAIT_FIRST_FRAGMENT)
+        return hide_protocol(packet, REASON_FRAGMENT);
+    bpf_xdp_load_bytes(frame, offset + sizeof(*header), &packet->fragment_id,
+                       sizeof(packet->fragment_id));
+    if (field & IPV6_FRAGMENT_OFFSET) {
+        note_later_fragment(packet, header->next, field & IPV6_FRAGMENT_OFFSET);
+        return false;
+    }
+    /* Otherwise it is atomic, and so a whole packet (RFC 6946 §4). */
+    if (field & IPV6_MORE_FRAGMENTS)
+        packet->traits |= TRAIT_FIRST_FRAGMENT;
+    return true;
+}
+
+int parse_extension(struct xdp_md *frame, struct packet *packet, struct chain *chain);
+
+/* Whether the walk goes on. */
+__noinline int parse_extension(struct xdp_md *frame, struct packet *packet, struct chain *chain)
+{
+    struct extension_header header;
+
+    if (!packet || !chain)
+        return false;
+    const __u32 kind = chain->next;
+    const __u32 offset = chain->offset;
+    if (kind == IPPROTO_AH) {
+        leave_to_linux(packet, REASON_NOT_TCP);
+        packet->traits |= TRAIT_AUTHENTICATED;
+    }
+    /* In a first fragment, this is a chain that goes on in the next (RFC 7112 §5). */
+    if (offset + sizeof(header) > chain->end ||
+        !read_header(frame, offset, &header, sizeof(header)))
+        return hide_protocol(packet, REASON_MALFORMED);
+
+    chain->next = header.next;
+    chain->offset += 8;
+    if (kind == IPPROTO_FRAGMENT)
+        return parse_fragment_header(frame, packet, &header, offset);
+    chain->offset += header.length * (kind == IPPROTO_AH ? 4 : 8);
+    /* RFC 8200 §4.4: with segments left, this host is not the final destination. */
+    if (kind == IPPROTO_ROUTING && header.segments_left != 0)
+        leave_to_linux(packet, REASON_SEGMENTS_LEFT);
+    return true;
+}
+
+int parse_chain(struct xdp_md *frame, struct packet *packet, __u32 offset, __u32 next);
+
+/* All that follows an IP header which is not a plain one. */
+__noinline int parse_chain(struct xdp_md *frame, struct packet *packet, __u32 offset, __u32 next)
+{
+    if (!packet)
+        return 0;
+    struct chain chain = {offset, end_of_ip(frame, packet), next};
+
+#pragma nounroll
+    for (int walked = 0; is_extension(packet, chain.next); walked++) {
+        if (walked == MAX_EXTENSION_HEADERS)
+            return hide_protocol(packet, REASON_TOO_MANY_HEADERS);
+        if (!parse_extension(frame, packet, &chain))
+            return 0;
+    }
+    packet->protocol = chain.next;
+    /* Reassembly would put the next fragment's bytes where this one has padding. */
+    if (!(packet->traits & TRAIT_FIRST_FRAGMENT) ||
+        chain.offset + sizeof(struct ports) <= chain.end)
+        parse_transport(frame, chain.offset, packet);
+    return 0;
 }
 
 static __always_inline void parse_ipv4(struct xdp_md *frame, __u32 offset, struct packet *packet)
@@ -89,62 +201,27 @@ static __always_inline void parse_ipv4(struct xdp_md *frame, __u32 offset, struc
         leave_to_linux(packet, REASON_MALFORMED);
         return;
     }
-    packet->protocol = ip.protocol;
     packet->destination.ip_version = 4;
     packet->destination.address[2] = bpf_htonl(0xffff);
     packet->destination.address[3] = ip.daddr;
     packet->source[2] = bpf_htonl(0xffff);
     packet->source[3] = ip.saddr;
 
-    if (ip.frag_off & bpf_htons(IPV4_MORE_FRAGMENTS | IPV4_FRAGMENT_OFFSET))
+    if (__builtin_expect(ip.frag_off & bpf_htons(IPV4_MORE_FRAGMENTS | IPV4_FRAGMENT_OFFSET), 0)) {
+        const __u32 position = (bpf_ntohs(ip.frag_off) & IPV4_FRAGMENT_OFFSET) * FRAGMENT_UNIT;
         leave_to_linux(packet, REASON_FRAGMENT);
-    else if (ip.ihl == 5)
-        parse_transport(frame, offset + sizeof(ip), packet);
-    else
-        parse_transport_further_on(frame, offset + ip.ihl * 4, packet);
-}
-
-static __always_inline bool is_extension_header(__u8 next)
-{
-    return next == IPPROTO_HOPOPTS || next == IPPROTO_ROUTING || next == IPPROTO_FRAGMENT ||
-           next == IPPROTO_DSTOPTS;
-}
-
-static __noinline void parse_extension_headers(struct xdp_md *frame, __u32 offset, __u8 next,
-                                               struct packet *packet)
-{
-#pragma unroll
-    for (int i = 0; i < MAX_EXTENSION_HEADERS; i++) {
-        struct extension_header header;
-        if (!read_header(frame, offset, &header, sizeof(header))) {
-            leave_to_linux(packet, REASON_MALFORMED);
+        packet->fragment_id = ip.id;
+        if (position) {
+            note_later_fragment(packet, ip.protocol, position);
             return;
         }
-        if (next == IPPROTO_FRAGMENT) {
-            leave_to_linux(packet, REASON_FRAGMENT);
-            /* RFC 8200 §4.5: later fragments name the next header, but do not hold it. */
-            if (header.fragment_offset & bpf_htons(IPV6_FRAGMENT_OFFSET)) {
-                if (!is_extension_header(header.next))
-                    packet->protocol = header.next;
-                return;
-            }
-            header.length = 0;
-        }
-        /* RFC 8200 §4.4: with segments left, this host is not the final destination. */
-        if (next == IPPROTO_ROUTING && header.segments_left != 0)
-            leave_to_linux(packet, REASON_SEGMENTS_LEFT);
-
-        offset += (header.length + 1) * 8;
-        next = header.next;
-        if (!is_extension_header(next))
-            break;
-    }
-    if (is_extension_header(next)) {
-        leave_to_linux(packet, REASON_TOO_MANY_HEADERS);
+        packet->traits = TRAIT_FIRST_FRAGMENT;
+    } else if (__builtin_expect(ip.ihl == 5 && ip.protocol != IPPROTO_AH, true)) {
+        packet->protocol = ip.protocol;
+        parse_transport(frame, offset + sizeof(ip), packet);
         return;
     }
-    packet->protocol = next;
-    parse_transport_further_on(frame, offset, packet);
+    parse_chain(frame, packet, offset + ip.ihl * 4, ip.protocol);
 }
 
 static __always_inline void parse_ipv6(struct xdp_md *frame, __u32 offset, struct packet *packet)
@@ -161,8 +238,8 @@ static __always_inline void parse_ipv6(struct xdp_md *frame, __u32 offset, struc
         packet->source[i] = ip.saddr.in6_u.u6_addr32[i];
     }
 
-    if (is_extension_header(ip.nexthdr)) {
-        parse_extension_headers(frame, offset + sizeof(ip), ip.nexthdr, packet);
+    if (is_ipv6_extension(ip.nexthdr)) {
+        parse_chain(frame, packet, offset + sizeof(ip), ip.nexthdr);
         return;
     }
     packet->protocol = ip.nexthdr;
@@ -183,24 +260,34 @@ static __always_inline void parse_network(struct xdp_md *frame, __u32 offset, __
 
 static __always_inline bool is_vlan(__be16 ethertype)
 {
-    return ethertype == bpf_htons(ETH_P_8021Q) || ethertype == bpf_htons(ETH_P_8021AD);
+    return ethertype == bpf_htons(ETH_P_8021Q) || ethertype == bpf_htons(ETH_P_8021AD) ||
+           ethertype == bpf_htons(ETH_P_QINQ1);
 }
 
+int parse_tagged(struct xdp_md *frame, struct packet *packet);
+
 /* A tagged frame belongs to a VLAN device, whatever address it is for. */
-static __noinline void parse_tagged(struct xdp_md *frame, __be16 ethertype, struct packet *packet)
+__noinline int parse_tagged(struct xdp_md *frame, struct packet *packet)
 {
+    struct link_tail tag;
     __u32 offset = ETH_HLEN;
 
-    leave_to_linux(packet, REASON_VLAN);
-#pragma unroll
-    for (int i = 0; i < MAX_VLAN_TAGS && is_vlan(ethertype); i++) {
-        struct link_tail tag;
+    if (!packet)
+        return 0;
+    packet->for_linux = REASON_VLAN;
+#pragma nounroll
+    for (int walked = 0; walked < MAX_VLAN_TAGS; walked++) {
         if (!read_header(frame, offset, &tag, sizeof(tag)))
-            return;
-        ethertype = tag.ethertype;
+            return 0;
         offset += sizeof(tag);
+        if (!is_vlan(tag.ethertype)) {
+            parse_network(frame, offset, tag.ethertype, packet);
+            return 0;
+        }
     }
-    parse_network(frame, offset, ethertype, packet);
+    /* Linux strips any number of tags whose id is 0. */
+    packet->traits = TRAIT_HIDES_ADDRESSES;
+    return 0;
 }
 
 static __always_inline void parse(struct xdp_md *frame, struct packet *packet)
@@ -212,8 +299,12 @@ static __always_inline void parse(struct xdp_md *frame, struct packet *packet)
                               .length = bpf_xdp_get_buff_len(frame)};
     if (!read_header(frame, ETH_HLEN - sizeof(ethernet), &ethernet, sizeof(ethernet)))
         leave_to_linux(packet, REASON_MALFORMED);
+    else if (__builtin_expect(ethernet.ethertype == bpf_htons(ETH_P_IP), true))
+        parse_network(frame, ETH_HLEN, bpf_htons(ETH_P_IP), packet);
+    else if (ethernet.ethertype == bpf_htons(ETH_P_IPV6))
+        parse_network(frame, ETH_HLEN, bpf_htons(ETH_P_IPV6), packet);
     else if (is_vlan(ethernet.ethertype))
-        parse_tagged(frame, ethernet.ethertype, packet);
+        parse_tagged(frame, packet);
     else
-        parse_network(frame, ETH_HLEN, ethernet.ethertype, packet);
+        parse_network(frame, ETH_HLEN, 0, packet);
 }

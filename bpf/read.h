@@ -2,9 +2,14 @@
 /* Reading headers out of a frame, within its bounds. */
 #pragma once
 
+#include "packet.h"
+
 #include <linux/bpf.h>
+#include <linux/if_ether.h>
+#include <linux/ipv6.h>
 #include <stdbool.h>
 
+#include <bpf/bpf_endian.h>
 #include <bpf/bpf_helpers.h>
 
 enum {
@@ -45,4 +50,27 @@ static __always_inline bool read_header(struct xdp_md *frame, __u32 offset, void
     for (__u32 i = 0; i < size / 4; i++)
         ((aliasing_word *)header)[i] = ((const aliasing_word *)start)[i];
     return true;
+}
+
+/*
+ * Where the IP packet ends by its own account. What follows is padding, which its receiver never
+ * reads. Linux takes a length of 0 as the rest of the frame, for jumbograms and large offloads.
+ */
+static __always_inline __u32 end_of_ip(struct xdp_md *frame, const struct packet *packet)
+{
+    const __u32 offset = packet->network_offset;
+    struct {
+        __be16 before;
+        __be16 ipv4_total;
+        __be16 ipv6_payload;
+        __be16 after;
+    } ip __attribute__((aligned(4)));
+
+    if (!(offset == ETH_HLEN ? read_header(frame, ETH_HLEN, &ip, sizeof(ip))
+                             : read_header(frame, offset, &ip, sizeof(ip))))
+        return packet->length;
+    if (packet->destination.ip_version == 4)
+        return ip.ipv4_total ? offset + bpf_ntohs(ip.ipv4_total) : packet->length;
+    return ip.ipv6_payload ? offset + sizeof(struct ipv6hdr) + bpf_ntohs(ip.ipv6_payload)
+                           : packet->length;
 }

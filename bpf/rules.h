@@ -1,9 +1,12 @@
 /* SPDX-License-Identifier: MIT OR GPL-2.0-only */
-/* The rules: the first that matches a frame decides. */
+/* The rules: the first that matches a frame decides. docs/rules.md says how fragments fare. */
 #pragma once
 
+#include "constants.h"
 #include "edition.h"
 #include "packet.h"
+#include "rule_limit.h"
+#include "rule_subject.h"
 
 #include <linux/bpf.h>
 #include <stdbool.h>
@@ -12,9 +15,110 @@
 
 EDITION_MAPS(rule);
 
-static __always_inline enum reason apply_rules(struct xdp_md *frame, struct packet *packet)
+struct {
+    __uint(type, BPF_MAP_TYPE_ARRAY);
+    __uint(max_entries, EDITION_BANKS);
+    __type(key, __u32);
+    __type(value, struct rule_bank);
+} rule_banks SEC(".maps");
+
+struct {
+    __uint(type, BPF_MAP_TYPE_PERCPU_ARRAY);
+    __uint(max_entries, RULE_SLOTS);
+    __type(key, __u32);
+    __type(value, struct rule_counts);
+} rule_counts SEC(".maps");
+
+struct rule_walk {
+    struct rule_subject subject;
+    const struct rule_bank *bank;
+    __u32 length;
+    enum reason reason;
+    __u32 is_stray;      /* a later fragment whose first has not been seen */
+    __u32 may_be_wanted; /* a stray that a rule would let through, if its first fragment fits */
+};
+
+enum {
+    WALK_ON,
+    WALK_ENDS
+};
+
+static __always_inline bool is_spared_as_stray(const struct rule_walk *walk)
 {
-    (void)frame;
-    (void)packet;
+    const __u64 interval = RULE_TICKS_PER_SECOND / RULE_STRAYS_A_SECOND;
+    return walk->may_be_wanted &&
+           pay_in_slot(RULE_SLOT_STRAYS, interval, RULE_TICKS_PER_SECOND - interval);
+}
+
+static __always_inline enum reason reason_of(const struct rule_walk *walk,
+                                             const struct rule_entry *rule)
+{
+    if (rule->action == RULE_DROP)
+        return !rule->is_dry_run && is_spared_as_stray(walk) ? REASON_NONE : REASON_RULE;
+    if (rule->action == RULE_LIMIT && !is_within_limit(walk->bank, rule, &walk->subject))
+        return REASON_LIMIT;
     return REASON_NONE;
+}
+
+static __always_inline long decide(struct rule_walk *walk, const struct rule_entry *rule,
+                                   enum reason reason)
+{
+    const __u32 slot = rule->slot;
+    struct rule_counts *counts = bpf_map_lookup_elem(&rule_counts, &slot);
+
+    if (counts) {
+        counts->packets++;
+        counts->bytes += walk->length;
+        if (reason != REASON_NONE && rule->is_dry_run)
+            counts->would_drop++;
+        else if (reason != REASON_NONE)
+            counts->dropped++;
+    }
+    if (rule->is_dry_run)
+        return WALK_ON;
+    walk->reason = reason;
+    return WALK_ENDS;
+}
+
+static long try_rule(__u32 index, void *context)
+{
+    struct rule_walk *walk = context;
+    const struct rule_entry *rule = &walk->bank->entries[index % RULES_MAX];
+    const enum rule_fit fit = rule_fit(rule, &walk->subject);
+
+    if (fit == FIT_NO)
+        return WALK_ON;
+    if (fit == FIT_YES)
+        return decide(walk, rule, reason_of(walk, rule));
+    /* A packet gains nothing by hiding. A stray cannot help it, and is of no use on its own. */
+    if (!walk->is_stray)
+        return rule->action == RULE_PASS ? WALK_ON : decide(walk, rule, REASON_HIDDEN);
+    if (rule->action != RULE_DROP && !rule->is_dry_run)
+        walk->may_be_wanted = true;
+    return WALK_ON;
+}
+
+int apply_rules(struct xdp_md *frame, const struct packet *packet);
+
+/* Gives an enum reason. Being global, it is verified once, however the frame was parsed. */
+__noinline int apply_rules(struct xdp_md *frame, const struct packet *packet)
+{
+    if (!(stages & STAGE_RULES) || !packet || is_neighbour_discovery(frame, packet))
+        return REASON_NONE;
+    const __u32 number = bank_in_force(&rule_edition);
+    const struct rule_bank *bank = bpf_map_lookup_elem(&rule_banks, &number);
+    if (!bank || !bank->count)
+        return REASON_NONE;
+    if (!packet->destination.ip_version)
+        return packet->traits & TRAIT_HIDES_ADDRESSES && bank->can_drop ? REASON_HIDDEN
+                                                                        : REASON_NONE;
+
+    struct rule_walk walk = {.bank = bank, .length = packet->length, .reason = REASON_NONE};
+    show_subject(frame, packet, &walk.subject);
+    if (packet->traits & (TRAIT_FIRST_FRAGMENT | TRAIT_LATER_FRAGMENT) &&
+        !(packet->traits & TRAIT_REWRITES_HEADERS))
+        walk.is_stray =
+            !share_terms(bank, packet, &walk.subject) && packet->traits & TRAIT_LATER_FRAGMENT;
+    bpf_loop(bank->count, try_rule, &walk, 0);
+    return walk.reason;
 }

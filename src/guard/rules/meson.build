@@ -1,1 +1,1 @@
-guard_sources += files()
+guard_sources += files('entry.c', 'rules.c')

@@ -9,7 +9,7 @@ from itertools import product
 
 import pytest
 from hypothesis import HealthCheck, given, settings
-from xdp_model import ICMP, TCP, expected_outcome, read
+from xdp_model import HIDDEN, ICMP, TCP, expected_outcome, read
 from xdp_rig import COUNTERS, RELAYED, STEERED, Rig, established, inside
 from xdp_strategies import ADDRESSES, PORTS, arrivals, configurations
 
@@ -118,5 +118,5 @@ def test_program_agrees_with_the_model(bare_rig, rings, host, xdp_socket, connec
     while not reached or time.monotonic() < end:
         inside(host, agrees)
     print(f"{reached.total()} frames: {dict(reached)}")
-    assert set(reached) == set(COUNTERS[: COUNTERS.index("xdp_dropped_blocked")])
+    assert set(reached) == {*COUNTERS[: COUNTERS.index("xdp_dropped_blocked")], HIDDEN}
     assert steered_protocols == {TCP, *ICMP.values()}

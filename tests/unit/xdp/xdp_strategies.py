@@ -5,6 +5,7 @@ from ipaddress import ip_address
 
 from hypothesis import strategies as st
 from xdp_model import (
+    AH,
     DESTINATION_OPTIONS,
     EXTENSIONS,
     FRAGMENT,
@@ -106,7 +107,9 @@ def ipv6_header(draw, protocol, source, destination):
     for _ in range(draw(extension_counts)):
         kind, length = draw(extension_kinds), draw(extension_lengths)
         header = struct.pack("!BBH", protocol, length, draw(extension_fields))
-        extensions = header.ljust(8 if kind == FRAGMENT else 8 + 8 * length, b"\0") + extensions
+        extensions = (
+            header.ljust(8 + length * {FRAGMENT: 0, AH: 4}.get(kind, 8), b"\0") + extensions
+        )
         protocol = kind
     for _ in range(draw(padding_counts)):
         extensions = struct.pack("!B7x", protocol) + extensions

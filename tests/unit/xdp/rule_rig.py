@@ -1,0 +1,80 @@
+"""Rules that the command has added to an attached pipeline, which runs under BPF_PROG_TEST_RUN."""
+
+import ctypes
+import json
+import os
+import shutil
+import struct
+from contextlib import ExitStack, contextmanager
+from pathlib import Path
+
+from xdp_rig import COUNTERS, judge, u32
+
+from pillion_lab.bpf import program_by_id
+from pillion_lab.guard import Guard
+from pillion_lab.testbed import LinkOptions
+from pillion_lab.veth import veth_testbed
+
+RULE, LIMIT, HIDDEN = "xdp_dropped_rule", "xdp_dropped_limit", "xdp_dropped_hidden_headers"
+_POSSIBLE_CPUS = int(Path("/sys/devices/system/cpu/possible").read_text().split("-")[-1]) + 1
+
+
+class Ruled:
+    def __init__(self, guard, stack):
+        self.guard = guard
+        self._libbpf = ctypes.CDLL("libbpf.so.1")
+        self._stack = stack
+        self.find_program()
+        self._counters = self._open_map("counters")
+
+    def find_program(self):
+        """Anew, after a stage has been turned on."""
+        self._id = self.guard.host.xdp_program().id
+        self.program = self._stack.enter_context(program_by_id(self._id))
+
+    def add(self, *rules):
+        return [int(self.guard.run("rule add", *rule.split()).stdout) for rule in rules]
+
+    def listed(self, *keys):
+        rules = json.loads(self.guard.run("rule list", "--json").stdout)["rules"]
+        return [
+            tuple(rule[key] for key in keys) if len(keys) > 1 else rule[keys[0]] for rule in rules
+        ]
+
+    def counters(self):
+        return {name: self._frames(index) for index, name in enumerate(COUNTERS)}
+
+    def judge(self, frame):
+        """The reason for a drop, or None."""
+        counter = judge(self.program, self.counters, frame)
+        return counter if "_dropped_" in counter else None
+
+    def _frames(self, index):
+        values = ctypes.create_string_buffer(16 * _POSSIBLE_CPUS)
+        assert self._libbpf.bpf_map_lookup_elem(self._counters, u32(index), values) == 0
+        return sum(frames for frames, _ in struct.iter_unpack("QQ", values))
+
+    def _open_map(self, name):
+        bpftool = shutil.which("bpftool", path=f"{os.environ['PATH']}:/usr/sbin:/sbin")
+
+        def show(kind, number):
+            return json.loads(
+                self.guard.host.run([bpftool, "-j", kind, "show", "id", number]).stdout
+            )
+
+        number = next(
+            n for n in show("prog", self._id)["map_ids"] if show("map", n)["name"] == name
+        )
+        descriptor = self._libbpf.bpf_map_get_fd_by_id(number)
+        self._stack.callback(os.close, descriptor)
+        return descriptor
+
+
+@contextmanager
+def ruled_pipeline(build):
+    with veth_testbed(LinkOptions()) as testbed, ExitStack() as stack:
+        # The peer's own IPv6 announcements would show in the counters.
+        testbed.peer.run(["sh", "-c", "echo 1 >/proc/sys/net/ipv6/conf/all/disable_ipv6"])
+        guard = Guard(testbed.dut, build).attach()
+        guard.run("rule add", "pass")
+        yield Ruled(guard, stack)

@@ -1,0 +1,214 @@
+"""What each kind of rule matches, in which order, and what it counts."""
+
+import ipaddress
+import os
+import time
+from concurrent.futures import ThreadPoolExecutor
+
+import pytest
+from rule_rig import LIMIT, RULE
+from scapy.layers.inet import ICMP, IP
+from scapy.layers.inet6 import (
+    ICMPv6EchoRequest,
+    ICMPv6MLQuery,
+    ICMPv6ND_NA,
+    ICMPv6ND_NS,
+    ICMPv6ND_RA,
+    ICMPv6ND_RS,
+    IPv6,
+    IPv6ExtHdrFragment,
+    IPv6ExtHdrHopByHop,
+)
+from scapy.layers.ipsec import AH
+from scapy.layers.l2 import ARP, Dot1Q
+from xdp_frames import HOST, PEER, STRANGER, frame, ip, tcp, udp
+
+from pillion_lab.bpf import Action
+
+
+def sent_by(address, port=53):
+    layer, family = (IPv6, 6) if ":" in address else (IP, 4)
+    return frame(layer(src=address, dst=HOST[family]), udp(port))
+
+
+SAMPLES = {
+    "syn": frame(ip(4), tcp(80, flags="S")),
+    "synack": frame(ip(4), tcp(81, flags="SA", sport=53)),
+    "null6": frame(ip(6), tcp(82, flags=0)),
+    "dns": frame(ip(4), udp(53), bytes(72)),
+    "dns6": frame(ip(6, STRANGER[6]), udp(53), bytes(53)),
+    "routed": frame(ip(4, STRANGER[4]), udp(80)),
+    "ping": frame(ip(4), ICMP()),
+    "error": frame(ip(4), ICMP(type=3), IP(src=HOST[4], dst=PEER[4]), tcp(80, sport=80)),
+    "ping6": frame(ip(6), ICMPv6EchoRequest()),
+    "gre": frame(ip(4, proto=47), bytes(8)),
+    "ah": frame(ip(6), AH(nh=6, payloadlen=1), tcp(443, flags="A")),
+    "mapped": sent_by("::ffff:198.18.0.2", 9),
+}
+MATCHES = {
+    "": " ".join(SAMPLES),
+    "--proto tcp": "syn synack null6 ah",
+    "--proto udp": "dns dns6 routed mapped",
+    "--proto icmp": "ping error",
+    "--proto icmpv6": "ping6",
+    "--proto 47": "gre",
+    "--proto ah": "ah",
+    "--src 198.18.0.2/31": "syn synack dns routed ping error gre",
+    "--src 198.18.0.0/31": "",
+    "--src ::/0": "null6 dns6 ping6 ah mapped",
+    "--src fd00::2 --dst fd00::/32": "null6 ping6 ah",
+    "--dst 198.19.0.0/16": "routed",
+    "--dst fd00:1::1": "dns6",
+    "--dport 80": "syn routed",
+    "--dport 81-82": "synack null6",
+    "--dport 0-65535": "syn synack null6 dns dns6 routed ah mapped",
+    "--proto udp --dport 80": "routed",
+    "--sport 53": "synack",
+    "--tcp-set syn": "syn synack",
+    "--tcp-set syn --tcp-clear ack": "syn",
+    "--tcp-clear fin,syn,rst,psh,ack,urg": "null6",
+    "--length 100": "dns",
+    "--length 101-65535": "dns6",
+    "--length 0-28": "routed ping gre",
+}
+
+
+@pytest.mark.parametrize(("match", "names"), MATCHES.items(), ids=MATCHES)
+def test_rule_drops_what_it_names_and_nothing_else(ruled, match, names):
+    ruled.add(f"drop {match}")
+    verdicts = {name: ruled.judge(sample) for name, sample in SAMPLES.items()}
+    assert verdicts == {name: RULE if name in names.split() else None for name in SAMPLES}
+
+
+def test_first_match_decides_and_counts(ruled):
+    ruled.add("drop --proto udp --dry-run", "pass --dport 53", "drop --proto udp", "drop")
+    dns, other = SAMPLES["dns"], SAMPLES["routed"]
+    assert [ruled.judge(sample) for sample in (dns, dns, other)] == [None, None, RULE]
+    assert ruled.listed("packets", "bytes", "dropped", "would_drop") == [
+        (3, 2 * len(dns) + len(other), 0, 3),
+        (2, 2 * len(dns), 0, 0),
+        (1, len(other), 1, 0),
+        (0, 0, 0, 0),
+    ]
+
+
+@pytest.mark.parametrize("rule", ["drop", "drop --proto icmpv6", "drop --src ::/0"])
+def test_arp_and_neighbour_discovery_outlive_any_rule(ruled, rule):
+    ruled.add(rule)
+    local = IPv6(src="fe80::2", dst="ff02::1", hlim=1)
+    spared = [
+        [ARP(psrc=PEER[4], pdst=HOST[4], hwsrc="02:00:00:00:00:02")],
+        *(
+            [ip(6, hlim=255), kind()]
+            for kind in (ICMPv6ND_NS, ICMPv6ND_NA, ICMPv6ND_RS, ICMPv6ND_RA)
+        ),
+        [Dot1Q(), ip(6, hlim=255), ICMPv6ND_NS()],
+        [local, IPv6ExtHdrHopByHop(), ICMPv6MLQuery()],
+    ]
+    impostors = [
+        [ip(6, hlim=254), ICMPv6ND_NS()],
+        [ip(6, hlim=255), IPv6ExtHdrFragment(m=1), ICMPv6ND_NS()],
+        [ip(6, hlim=255), ICMPv6EchoRequest()],
+        [ip(6, hlim=1), ICMPv6MLQuery()],
+    ]
+    assert {ruled.judge(frame(*layers)) for layers in spared} == {None}
+    assert {ruled.judge(frame(*layers)) for layers in impostors} == {RULE}
+
+
+def passed_of(ruled, frames):
+    return sum(ruled.program.run(one).action == Action.PASS for one in frames)
+
+
+class Stopwatch:
+    def __init__(self):
+        self._start = time.monotonic()
+
+    def earned(self, rate):
+        """The most that a limit can have let through since, beyond its burst."""
+        return int((time.monotonic() - self._start) * rate)
+
+
+def test_limit_lets_its_burst_through_and_ends_the_rules(ruled):
+    ruled.add("limit --proto udp --rate 1 --burst 20", "drop")
+    watch = Stopwatch()
+    verdicts = [ruled.judge(sent_by(f"198.19.0.{n}")) for n in range(100)]
+    assert set(verdicts) == {None, LIMIT}
+    assert 20 <= verdicts.count(None) <= 20 + watch.earned(1)
+    assert ruled.listed("packets", "dropped") == [(100, verdicts.count(LIMIT)), (0, 0)]
+
+
+def test_dry_limit_counts_what_it_would_drop(ruled):
+    ruled.add("limit --rate 1 --burst 5 --dry-run")
+    watch = Stopwatch()
+    assert passed_of(ruled, [SAMPLES["dns"]] * 50) == 50
+    [(dropped, would_drop)] = ruled.listed("dropped", "would_drop")
+    assert dropped == 0
+    assert 45 - watch.earned(1) <= would_drop <= 45
+
+
+@pytest.mark.parametrize("scope", ["", "--per-source"])
+@pytest.mark.parametrize("rate", [1000, 3_000_000])
+def test_limit_holds_over_all_cpus_together(ruled, rate, scope):
+    cpus = sorted(os.sched_getaffinity(0))[:4]
+    burst = rate // 100
+    ruled.add(f"limit --rate {rate} --burst {burst} {scope}")
+
+    def flood(cpu):
+        os.sched_setaffinity(0, [cpu])
+        ruled.program.run(SAMPLES["dns"], repeat=1_000_000)
+
+    with ThreadPoolExecutor(len(cpus)) as threads:
+        watch = Stopwatch()
+        list(threads.map(flood, cpus))
+        most = burst + watch.earned(rate) + len(cpus)
+    [(packets, dropped)] = ruled.listed("packets", "dropped")
+    assert packets == len(cpus) * 1_000_000
+    assert burst + len(cpus) < packets - dropped <= most
+
+
+def test_limit_refills_at_its_rate(ruled):
+    ruled.add("limit --rate 100 --burst 50")
+    while ruled.judge(SAMPLES["dns"]) != LIMIT:
+        pass
+    time.sleep(0.2)
+    assert passed_of(ruled, [SAMPLES["dns"]] * 20) == 20
+
+
+@pytest.mark.parametrize(
+    ("flags", "first", "same", "other"),
+    [
+        ("", "198.19.0.2", "198.19.0.2", "198.19.0.3"),
+        ("", "fd00:0:0:2::1", "fd00:0:0:2:ffff::9", "fd00:0:0:3::1"),
+        ("--ipv4-bits 23", "198.19.0.2", "198.19.1.9", "198.19.2.2"),
+        ("--ipv6-bits 47", "fd00::1", "fd00:0:1:9::", "fd00:0:2::1"),
+        ("--ipv6-bits 128", "198.19.0.2", "198.19.0.2", "::ffff:198.19.0.2"),
+        ("--ipv6-bits 127", "fd00::2", "fd00::3", "fd00::4"),
+    ],
+)
+def test_each_source_has_a_limit_of_its_own(ruled, flags, first, same, other):
+    ruled.add(f"limit --rate 1 --burst 30 --per-source {flags}")
+    watch = Stopwatch()
+    passed = passed_of(ruled, [sent_by(first)] * 30 + [sent_by(same)] * 30)
+    assert 30 <= passed <= 30 + watch.earned(1)
+    assert passed_of(ruled, [sent_by(other)] * 30) == 30
+
+
+def test_rules_do_not_share_a_sources_limit(ruled):
+    ruled.add(*(f"limit --dport {port} --rate 1 --burst 9 --per-source" for port in (1, 2)))
+    assert passed_of(ruled, [sent_by(PEER[4], port) for port in (1, 2)] * 9) == 18
+
+
+@pytest.mark.slow
+@pytest.mark.unsanitized("the BPF object is the same in every build")
+def test_spoofed_flood_neither_frees_a_limited_source_nor_starves_another(ruled):
+    """Half again as many sources as the table holds, and too fast for most to expire."""
+    ruled.add("limit --rate 1 --burst 1000 --per-source")
+    heavy, template = sent_by("fd00:1::1"), sent_by("fd00:2::1")
+    watch = Stopwatch()
+    passed = passed_of(ruled, [heavy] * 1000)
+    spoofed = (template[:26] + n.to_bytes(4) + template[30:] for n in range(400_000))
+    assert passed_of(ruled, spoofed) == 400_000
+    passed += passed_of(ruled, [heavy] * 1000)
+    assert passed <= 1000 + watch.earned(1)
+    newcomers = [sent_by(str(ipaddress.ip_address("198.19.0.0") + n)) for n in range(50)]
+    assert passed_of(ruled, newcomers * 10) == 500
