@@ -6,6 +6,7 @@
 #include "pillion/capture/capture.h"
 #include "pillion/commands.h"
 #include "pillion/doctor/doctor.h"
+#include "pillion/rule/rule.h"
 #include "pillion/stage/stage.h"
 #include "pillion/subcommand.h"
 
@@ -16,6 +17,7 @@ static const struct subcommand subcommands[] = {
     {"metrics", "the counters for Prometheus", metrics_main},
     {"capture", "the frames that tcpdump cannot see, as pcapng", capture_main},
     {"doctor", "what would stop or slow Pillion, and its cure", doctor_main},
+    {"rule", "drop, pass and limit packets by their headers", rule_main},
     {"stage", "run your own XDP code in the pipeline", stage_main},
     {"attach", "put a pipeline on an interface that stays, or renew it", attach_main},
     {"detach", "take that pipeline off again", detach_main},

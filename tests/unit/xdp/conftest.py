@@ -3,6 +3,7 @@
 from contextlib import ExitStack, closing
 
 import pytest
+from rule_rig import ruled_pipeline
 from xdp_frames import HOST, PORT, SECOND
 from xdp_rig import ANY_IP, Rig, Ring, open_xdp_socket
 from xdp_shell import Shell
@@ -55,6 +56,19 @@ def make_ring(privileged):
 @pytest.fixture
 def rig(make_rig):
     return make_rig()
+
+
+@pytest.fixture(scope="module")
+def attached_with_rules(build, privileged):
+    with ruled_pipeline(build) as made:
+        yield made
+
+
+@pytest.fixture
+def ruled(attached_with_rules):
+    """An attached pipeline with the rules' stage on, and no rule."""
+    attached_with_rules.guard.run("rule flush")
+    return attached_with_rules
 
 
 @pytest.fixture(params=[4, 6], ids=["ipv4", "ipv6"])
