@@ -9,6 +9,7 @@ from rich.console import RenderableType
 from rich.table import Table
 from rich.text import Text
 
+from pillion_lab.experiments.experiment import Outcome
 from pillion_lab.experiments.tables import STYLES, baseline_notes, new_table
 from pillion_lab.experiments.verdicts import Status
 
@@ -18,6 +19,8 @@ class Measured(Protocol):
 
     @property
     def key(self) -> Hashable: ...
+
+    def record(self) -> dict[str, object]: ...
 
 
 @dataclass(frozen=True)
@@ -58,7 +61,7 @@ class Judged:
 
 def _judge_one(check: Check, points: Sequence[Measured], *, void: bool) -> Finding:
     measured = {point.key: point for point in points}
-    if not all(need in measured for need in check.needs):
+    if not check.needs or not all(need in measured for need in check.needs):
         return Finding(check, "not run")
     needed = [measured[need] for need in check.needs]
     if any(point.failure for point in needed):
@@ -100,3 +103,12 @@ def judged_tables(judged: Judged) -> Iterator[RenderableType]:
     yield from _finding_table("baseline", judged.baselines)
     yield from _finding_table("target", judged.targets)
     yield from baseline_notes([finding.status for finding in judged.baselines], void=judged.void)
+
+
+def outcome_of(points: Sequence[Measured], judged: Judged, report: RenderableType) -> Outcome:
+    return Outcome(
+        record={"points": [point.record() for point in points], **judged.record()},
+        report=report,
+        summary=report,
+        complete=not any(point.failure for point in points),
+    )

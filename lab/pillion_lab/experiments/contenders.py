@@ -1,6 +1,6 @@
 """The servers that are compared, and how each is started."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
@@ -48,20 +48,25 @@ class _CannedServer:
         self.process.stop()
 
 
-def _start_pillion(build: Path | None, stage: Stage, _keep_alive: bool) -> Server:
+def _start_pillion(
+    build: Path | None, arguments: Sequence[str], stage: Stage, _keep_alive: bool
+) -> Server:
     return Httpd(
         stage.testbed.dut,
         stage.file.parent,
         stage.testbed.scratch,
         xdp_mode=stage.settings.xdp,
         cpus=[stage.settings.cpus.server],
+        arguments=arguments,
         build=build,
     )
 
 
-def _start_on_xdp(program: str, stage: Stage, _keep_alive: bool) -> Server:
+def _start_on_xdp(
+    program: str, arguments: Sequence[str], stage: Stage, _keep_alive: bool
+) -> Server:
     device = stage.testbed.dut.interface.name
-    return _CannedServer(stage, program, "--dev", device, "--xdp", stage.settings.xdp)
+    return _CannedServer(stage, program, "--dev", device, "--xdp", stage.settings.xdp, *arguments)
 
 
 def _start_uring(stage: Stage, _keep_alive: bool) -> Server:
@@ -79,7 +84,7 @@ def _start_nginx(stage: Stage, keep_alive: bool) -> Server:
     )
 
 
-def _with_rps(plain: Contender) -> Contender:
+def with_rps(plain: Contender) -> Contender:
     """The same server, with the kernel's receive work moved from the sender's CPU to its own."""
 
     def start(stage: Stage, keep_alive: bool) -> Server:
@@ -91,22 +96,26 @@ def _with_rps(plain: Contender) -> Contender:
     return replace(plain, name=f"{plain.name}-rps", label=f"{plain.label}, RPS", start=start)
 
 
-def _pillion(name: str, label: str, build: Path | None) -> Contender:
+def pillion(name: str, label: str, build: Path | None, *arguments: str) -> Contender:
     check = partial(find_program, "pillion-httpd", build)
-    return Contender(name, label, name, False, check, partial(_start_pillion, build))
+    return Contender(name, label, name, False, check, partial(_start_pillion, build, arguments))
 
 
-def _canned_on_xdp(name: str, label: str, program: str) -> Contender:
+def _canned_on_xdp(name: str, label: str, program: str, *arguments: str) -> Contender:
     check = partial(find_program, program)
-    return Contender(name, label, name, False, check, partial(_start_on_xdp, program))
+    return Contender(name, label, name, False, check, partial(_start_on_xdp, program, arguments))
+
+
+def floor(*arguments: str) -> Contender:
+    return _canned_on_xdp("floor", "the floor", "pillion-floor", *arguments)
 
 
 def other_pillion(build: Path) -> Contender:
-    return _pillion("other-build", "other build", build)
+    return pillion("other-build", "other build", build)
 
 
-PILLION = _pillion("pillion", "Pillion", None)
-FLOOR = _canned_on_xdp("floor", "the floor", "pillion-floor")
+PILLION = pillion("pillion", "Pillion", None)
+FLOOR = floor()
 NATIVE_API = _canned_on_xdp("native", "native API", "pillion-native-server")
 MTCP_API = _canned_on_xdp("mtcp", "mTCP's API", "pillion-mtcp-server")
 URING = Contender(
@@ -125,4 +134,4 @@ NGINX = Contender(
     check=partial(require_commands, "nginx"),
     start=_start_nginx,
 )
-ON_LINUX = (URING, _with_rps(URING), NGINX, _with_rps(NGINX))
+ON_LINUX = (URING, with_rps(URING), NGINX, with_rps(NGINX))

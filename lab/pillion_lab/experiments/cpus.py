@@ -40,6 +40,16 @@ def cpu_mask(cpu: int) -> str:
     return f"{1 << cpu % 32:x}" + ",00000000" * (cpu // 32)
 
 
+def let_preempt(thread: int) -> None:
+    """It then runs as soon as it wakes, also beside a program that spins."""
+    try:
+        os.sched_setscheduler(thread, os.SCHED_FIFO, os.sched_param(1))
+    except PermissionError:
+        raise UnavailableError(
+            "real-time scheduling is refused: it needs CAP_SYS_NICE, and a cgroup that allows it"
+        ) from None
+
+
 def _idle_seconds(cpu: int) -> float:
     lines = map(str.split, Path("/proc/stat").read_text().splitlines())
     fields = next(fields for fields in lines if fields[0] == f"cpu{cpu}")

@@ -9,7 +9,7 @@ from rich.text import Text
 
 from pillion_lab.errors import LabError
 from pillion_lab.experiments.blocklists import addresses_only, mixed_lengths
-from pillion_lab.experiments.checks import Check, Judged, judge, judged_tables
+from pillion_lab.experiments.checks import Check, Judged, judge, judged_tables, outcome_of
 from pillion_lab.experiments.comparison import is_chosen
 from pillion_lab.experiments.experiment import Experiment, Outcome, Settings
 from pillion_lab.experiments.filters import EMPTY, PILLION, TRIE, XDP_FILTER, Filter
@@ -137,13 +137,7 @@ def run_guard(sizes: Sizes, settings: Settings) -> Outcome:
         sample_group(group, settings)
     points = [point for group in groups for point in group]
     judged = judge_guard(points)
-    tables = _report(points, judged)
-    return Outcome(
-        record={"points": [point.record() for point in points], **judged.record()},
-        report=tables,
-        summary=tables,
-        complete=not any(point.failure for point in points),
-    )
+    return outcome_of(points, judged, _report(points, judged))
 
 
 GUARD = Experiment(

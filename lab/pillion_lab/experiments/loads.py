@@ -2,12 +2,12 @@
 
 import json
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import Any
 
 from pillion_lab.errors import LabError
-from pillion_lab.experiments.cpus import watch_cpus
+from pillion_lab.experiments.cpus import CpuUse, watch_cpus
 from pillion_lab.experiments.samples import Sample
 from pillion_lab.experiments.stage import Stage
 from pillion_lab.host import Argument
@@ -66,13 +66,21 @@ def _report_of(client: Process, seconds: float) -> dict[str, Any]:
     return report
 
 
-def _canned_client(load: Load, stage: Stage) -> Sample:
+def start_canned(load: Load, stage: Stage) -> Process:
+    """Returns when the canned client has warmed up."""
     seconds = stage.settings.seconds
     client = _start_closed_loop(load, stage, "--warm-up", min(_LONGEST_WARM_UP, seconds / 4))
     client.wait_for_line("measuring")
-    # The line is noticed a little late, and the watch must end before the load does.
-    use = watch_cpus(stage.settings.cpus, max(seconds - 0.1, seconds / 2))
-    report = _report_of(client, seconds)
+    return client
+
+
+def watch_canned(stage: Stage) -> CpuUse:
+    seconds = stage.settings.seconds
+    # The start is noticed a little late, and the watch must end before the load does.
+    return watch_cpus(stage.settings.cpus, max(seconds - 0.1, seconds / 2))
+
+
+def canned_sample(report: Mapping[str, Any], use: CpuUse) -> Sample:
     return Sample(
         value=report["requests_per_second"],
         requests=report["requests"],
@@ -81,6 +89,12 @@ def _canned_client(load: Load, stage: Stage) -> Sample:
         client_backlog=report["backlog"],
         retransmissions=report["retransmissions"],
     )
+
+
+def _canned_client(load: Load, stage: Stage) -> Sample:
+    client = start_canned(load, stage)
+    use = watch_canned(stage)
+    return canned_sample(_report_of(client, stage.settings.seconds), use)
 
 
 def _pillion_load(load: Load, stage: Stage) -> Sample:

@@ -5,7 +5,7 @@ import sys
 from collections.abc import Sequence
 
 from pillion_lab.errors import LabError, UnavailableError
-from pillion_lab.experiments.checks import Check, Judged, judge
+from pillion_lab.experiments.checks import Check, Judged, judge, outcome_of
 from pillion_lab.experiments.experiment import Experiment, Outcome, Settings
 from pillion_lab.experiments.flows import (
     BOTTLENECK_RATE,
@@ -118,13 +118,7 @@ def _run(settings: Settings) -> Outcome:
     points = plan(settings)
     _sample_all(points, settings)
     judged = judge_loss(points)
-    tables = report(points, judged)
-    return Outcome(
-        record={"points": [point.record() for point in points], **judged.record()},
-        report=tables,
-        summary=tables,
-        complete=not any(point.failure for point in points),
-    )
+    return outcome_of(points, judged, report(points, judged))
 
 
 LOSS = Experiment(

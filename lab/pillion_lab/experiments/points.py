@@ -2,12 +2,13 @@
 
 import sys
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import asdict, dataclass, field
 from typing import TypeVar
 
 from pillion_lab.errors import LabError, UnavailableError
-from pillion_lab.experiments.contenders import Contender
+from pillion_lab.experiments.contenders import Contender, Server
 from pillion_lab.experiments.experiment import Settings
 from pillion_lab.experiments.loads import Load
 from pillion_lab.experiments.samples import Sample, Spread, spread_of
@@ -15,6 +16,7 @@ from pillion_lab.experiments.stage import Stage, fresh_stage
 from pillion_lab.kernel_tcp import KernelTcpWatch
 
 _AnyPoint = TypeVar("_AnyPoint")
+_Measure = Callable[["Point", Stage], Sample]
 
 
 @dataclass
@@ -24,6 +26,10 @@ class Point:
     samples: list[Sample] = field(default_factory=list)
     failure: str | None = None
     """The reason and the logs. A failed point has no samples."""
+
+    @property
+    def key(self) -> tuple[str, str]:
+        return self.contender.name, self.load.name
 
     @property
     def spread(self) -> Spread:
@@ -59,23 +65,29 @@ def best_of(points: Sequence[Point]) -> Point | None:
     return failed or min(points, key=rank, default=None)
 
 
-def _serve_and_measure(point: Point, stage: Stage) -> Sample:
+@contextmanager
+def serving(point: Point, stage: Stage) -> Iterator[Server]:
+    """The point's server. It must last the block, and one on AF_XDP must bypass the kernel."""
     watch = KernelTcpWatch(stage.testbed.dut)
     server = point.contender.start(stage, point.load.keep_alive)
-    sample = point.load.measure(stage)
+    yield server
     if not server.process.running:
         raise LabError("the server ended under load")
     if not point.contender.on_kernel_tcp:
         watch.verify()
     server.stop()
-    return sample
 
 
-def take_sample(point: Point, settings: Settings) -> None:
+def _serve_and_measure(point: Point, stage: Stage) -> Sample:
+    with serving(point, stage):
+        return point.load.measure(stage)
+
+
+def take_sample(point: Point, settings: Settings, measure: _Measure = _serve_and_measure) -> None:
     """Add a sample to the point, or fail it."""
     with fresh_stage(settings) as stage:
         try:
-            point.samples.append(_serve_and_measure(point, stage))
+            point.samples.append(measure(point, stage))
         except UnavailableError:
             raise
         except LabError as error:
@@ -96,11 +108,13 @@ def _progress(point: Point, done: int, total: int, elapsed: float) -> str:
     return f"[{done:{len(str(total))}}/{total}] {what:<26} {result:>18}   {left:3.0f} s left"
 
 
-def sample_all(points: Sequence[Point], settings: Settings) -> None:
+def sample_all(
+    points: Sequence[Point], settings: Settings, measure: _Measure = _serve_and_measure
+) -> None:
     """Progress is a line after each sample: an animation would take CPU from the contenders."""
     total = len(points) * settings.repeats
     start = time.monotonic()
     for done, point in enumerate(interleave(points, settings.repeats), start=1):
         if not point.failure:
-            take_sample(point, settings)
+            take_sample(point, settings, measure)
             print(_progress(point, done, total, time.monotonic() - start), file=sys.stderr)

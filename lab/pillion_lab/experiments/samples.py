@@ -23,7 +23,9 @@ class Sample:
 
     @property
     def server_us_per_request(self) -> float | None:
-        return None if self.server_cpu is None else self.server_cpu / self.value * 1e6
+        if self.server_cpu is None or not self.value:
+            return None
+        return self.server_cpu / self.value * 1e6
 
     @property
     def client_bound(self) -> bool:

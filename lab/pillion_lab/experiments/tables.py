@@ -51,7 +51,7 @@ def _mark(client_bound: bool) -> str:
     return "*" if client_bound else " "
 
 
-def _median(point: Point) -> Text:
+def median_text(point: Point) -> Text:
     if point.failure:
         return Text("failed", STYLES["failed"])
     digits = 1 if point.load.is_latency else 0
@@ -91,7 +91,7 @@ def _load_table(load: Load, points: Sequence[Point]) -> Table:
     credited = _credited(points)
     for point in points:
         style = None if point in credited else "dim"
-        table.add_row(point.contender.label, _median(point), *_details(point), style=style)
+        table.add_row(point.contender.label, median_text(point), *_details(point), style=style)
     return table
 
 
@@ -101,7 +101,9 @@ def _overview(points: Sequence[Point]) -> Table:
     table = new_table("one core each; Linux with or without RPS, as is better", "server", *headings)
     for family in _grouped(points, lambda point: point.contender.family).values():
         cells = (best_of([point for point in family if point.load == load]) for load in loads)
-        table.add_row(family[0].contender.label, *(_median(cell) if cell else "" for cell in cells))
+        table.add_row(
+            family[0].contender.label, *(median_text(cell) if cell else "" for cell in cells)
+        )
     return table
 
 
@@ -122,7 +124,7 @@ def _verdict_table(heading: str, verdicts: Sequence[Verdict]) -> Iterator[Table]
         yield table
 
 
-def _failures(points: Sequence[Point]) -> Iterator[Text]:
+def failures(points: Sequence[Point]) -> Iterator[Text]:
     for point in points:
         if point.failure:
             yield failure_note(point.contender.label, point.load.label, point.failure)
@@ -135,16 +137,20 @@ def baseline_notes(statuses: Sequence[Status], *, void: bool) -> Iterator[Text]:
         yield Text("This selection leaves the strength of the baselines unchecked.")
 
 
-def _notes(points: Sequence[Point], judgement: Judgement) -> Iterator[Text]:
+def client_bound_note(points: Sequence[Point]) -> Iterator[Text]:
     if any(point.client_bound for point in points):
         yield Text(_CLIENT_BOUND)
+
+
+def _notes(points: Sequence[Point], judgement: Judgement) -> Iterator[Text]:
+    yield from client_bound_note(points)
     yield from baseline_notes([check.status for check in judgement.baselines], void=judgement.void)
 
 
 def full_report(points: Sequence[Point], judgement: Judgement) -> RenderableType:
     loads = _grouped(points, lambda point: point.load)
     return Group(
-        *_failures(points),
+        *failures(points),
         *(_load_table(load, its_points) for load, its_points in loads.items()),
         *_verdict_table("baseline", judgement.baselines),
         *_verdict_table("target", judgement.targets),
@@ -154,7 +160,7 @@ def full_report(points: Sequence[Point], judgement: Judgement) -> RenderableType
 
 def short_report(points: Sequence[Point], judgement: Judgement) -> RenderableType:
     return Group(
-        *_failures(points),
+        *failures(points),
         _overview(points),
         *_verdict_table("baseline", judgement.baselines if judgement.void else []),
         *_verdict_table("target", judgement.targets),
