@@ -12,13 +12,14 @@ from pillion_lab.errors import LabError
 from pillion_lab.experiments.cpus import choose_cpus
 from pillion_lab.experiments.demo import run_demo
 from pillion_lab.experiments.experiment import Experiment, Settings
+from pillion_lab.experiments.flood import FLOOD
 from pillion_lab.experiments.guard import GUARD
 from pillion_lab.experiments.http import HTTP
 from pillion_lab.experiments.loss import LOSS
 from pillion_lab.experiments.mtcp import MTCP
 from pillion_lab.experiments.results import ResultsFile
 
-_EXPERIMENTS = {experiment.name: experiment for experiment in (HTTP, MTCP, LOSS, GUARD)}
+_EXPERIMENTS = {experiment.name: experiment for experiment in (HTTP, MTCP, LOSS, FLOOD, GUARD)}
 _QUICK_REPEATS = 1
 _QUICK_SECONDS = 0.5
 _DEMO_REPEATS = 3
