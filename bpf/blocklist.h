@@ -1,20 +1,156 @@
 /* SPDX-License-Identifier: MIT OR GPL-2.0-only */
-/* The blocklist, the allowlist, and the sources that programs have blocked. */
+/*
+ * The blocklist, the allowlist, and the sources that programs have blocked. The functions are
+ * global so that each is verified once, not for each path through the parser.
+ */
 #pragma once
 
+#include "ban_layout.h"
 #include "constants.h"
-#include "edition.h"
+#include "list_search.h"
 #include "packet.h"
 
 #include <linux/bpf.h>
 #include <stdbool.h>
 
+#include <bpf/bpf_endian.h>
 #include <bpf/bpf_helpers.h>
 
-EDITION_MAPS(list);
+struct {
+    __uint(type, BPF_MAP_TYPE_HASH);
+    __uint(map_flags, BPF_F_NO_PREALLOC);
+    __uint(max_entries, MAX_BANS);
+    __type(key, __be64[2]);
+    __type(value, struct ban);
+} bans SEC(".maps");
+
+struct {
+    __uint(type, BPF_MAP_TYPE_ARRAY);
+    __uint(map_flags, BPF_F_MMAPABLE);
+    __uint(max_entries, 1);
+    __type(key, __u32);
+    __type(value, struct ban_summary);
+} ban_summary SEC(".maps");
+
+enum {
+    JIFFIES_BETWEEN_CHECKS = 64
+};
+
+int list_allows(__u32 root, __u64 high, __u64 low);
+int list_blocks(__u32 root, __u64 high, __u64 low);
+int ban_blocks(__u64 high, __u64 low);
+
+/* `root` is that of the blocklist for the key's family. */
+__noinline int list_allows(__u32 root, __u64 high, __u64 low)
+{
+    if (!(stages & STAGE_LISTS))
+        return false;
+    const struct list_record *record =
+        list_find(root | SECTION_ALLOW, (struct list_key){high, low});
+    if (!record)
+        return false;
+    list_count(record);
+    return true;
+}
+
+/* 1 if it is blocked, -1 if an allow entry saved it, and otherwise 0. */
+__noinline int list_blocks(__u32 root, __u64 high, __u64 low)
+{
+    if (!(stages & STAGE_LISTS))
+        return false;
+    const struct list_record *record = list_find(root, (struct list_key){high, low});
+    if (!record)
+        return false;
+    if (record->meets_allow && list_allows(root, high, low))
+        return -1;
+    list_count(record);
+    return true;
+}
+
+static __always_inline bool is_ipv4_mapped(__u64 high, __u64 low)
+{
+    return !high && low >> 32 == 0xffff;
+}
+
+static __always_inline __u32 list_first_root(void)
+{
+    return bank_in_force(&list_edition) * LIST_SECTIONS;
+}
+
+static __always_inline struct ban_summary *summary_of_bans(void)
+{
+    const __u32 only = 0;
+    return bpf_map_lookup_elem(&ban_summary, &only);
+}
+
+/* Ends the lookups when the last ban has expired. The clock is too slow to read for each frame. */
+static __always_inline void notice_end_of_bans(void)
+{
+    struct ban_summary *summary = summary_of_bans();
+    const __u64 period = bpf_jiffies64() / JIFFIES_BETWEEN_CHECKS;
+
+    if (!summary || summary->checked_at == period)
+        return;
+    summary->checked_at = period;
+    const __u64 last_expiry = summary->last_expiry_ns;
+    if (bpf_ktime_get_boot_ns() >= last_expiry)
+        __sync_val_compare_and_swap(&summary->last_expiry_ns, last_expiry, 0);
+}
+
+__noinline int ban_blocks(__u64 high, __u64 low)
+{
+    const __be64 address[2] = {bpf_cpu_to_be64(high), bpf_cpu_to_be64(low)};
+    struct ban *ban = bpf_map_lookup_elem(&bans, address);
+
+    if (!ban || bpf_ktime_get_boot_ns() >= ban->expires_ns) {
+        notice_end_of_bans();
+        return false;
+    }
+    if (stages & STAGE_LISTS) {
+        const __u32 root = list_first_root();
+        if (is_ipv4_mapped(high, low) ? list_allows(root, low << 32, 0)
+                                      : list_allows(root | SECTION_IPV6, high, low))
+            return false;
+    }
+    __sync_fetch_and_add(&ban->drops, 1);
+    return true;
+}
+
+static __always_inline __u64 source_half(const struct packet *packet, int word)
+{
+    return (__u64)bpf_ntohl(packet->source[word]) << 32 | bpf_ntohl(packet->source[word + 1]);
+}
+
+/* Returns as list_blocks does. */
+static __always_inline int judge_by_lists(const struct packet *packet)
+{
+    const __u32 root = list_first_root();
+    const __u64 ipv4 = (__u64)bpf_ntohl(packet->source[3]) << 32;
+
+    if (packet->destination.ip_version == 4)
+        return list_blocks(root, ipv4, 0);
+
+    const __u64 high = source_half(packet, 0);
+    const __u64 low = source_half(packet, 2);
+    const int judgement = list_blocks(root | SECTION_IPV6, high, low);
+    /* A dual-stack UDP socket cannot tell IPv6 from ::ffff:a.b.c.d from IPv4 (RFC 4942 §2.2). */
+    return judgement <= 0 && is_ipv4_mapped(high, low) ? list_blocks(root, ipv4, 0) : judgement;
+}
+
+static __always_inline bool can_be_blocked(const struct packet *packet)
+{
+    return packet->destination.ip_version && !(packet->traits & TRAIT_NEIGHBOUR_DISCOVERY);
+}
 
 static __always_inline bool is_blocked(const struct packet *packet)
 {
-    (void)packet;
-    return false;
+    if (stages & STAGE_LISTS && can_be_blocked(packet)) {
+        const int judgement = judge_by_lists(packet);
+        if (judgement)
+            return judgement > 0;
+    }
+    const struct ban_summary *summary = summary_of_bans();
+    if (__builtin_expect(!summary || !summary->last_expiry_ns, true))
+        return false;
+    return can_be_blocked(packet) && ban_blocks(source_half(packet, 0), source_half(packet, 2));
 }

@@ -69,10 +69,11 @@ bool lists_next(const struct lists *lists, enum list_kind kind, const char *list
                 struct list_entry *entry);
 
 struct list_decision {
-    bool is_blocked;         /* `block` covers it, and no allow entry does */
-    bool has_block;          /* whether `block` is filled in */
-    bool has_allow;          /* likewise; an allow entry wins */
-    struct list_entry block; /* the longest prefix; of equals, the last to expire, then by name */
+    bool is_blocked; /* `block` covers it, and no allow entry does */
+    bool has_block;  /* whether `block` is filled in */
+    bool has_allow;  /* likewise; an allow entry wins */
+    /* The longest prefix; of equals, the last to expire, then by name. LIST_PROGRAMS comes last. */
+    struct list_entry block;
     struct list_entry allow;
 };
 
@@ -108,8 +109,8 @@ int lists_delete(struct lists *lists, enum list_kind kind, const char *list,
                  const struct prefix *prefixes, size_t count, bool *found);
 
 /*
- * Call it once. Unless `trial_ns` is 0, XDP goes back after that time (edition.h), but for what was
- * deleted from LIST_PROGRAMS. -ENOSPC past the capacity.
+ * Call it once, after the last change. Unless `trial_ns` is 0, XDP goes back after that time
+ * (edition.h), but for what was deleted from LIST_PROGRAMS. -ENOSPC past the capacity.
  */
 int lists_commit(struct lists *lists, uint64_t trial_ns);
 

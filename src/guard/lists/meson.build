@@ -1,1 +1,1 @@
-guard_sources += files()
+guard_sources += files('change.c', 'index.c', 'items.c', 'lists.c', 'query.c', 'store.c')

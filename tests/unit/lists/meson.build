@@ -1,0 +1,1 @@
+executable('lists-shell', 'lists_shell.c', dependencies: guard_dep)
