@@ -97,6 +97,18 @@ int pillion_add_route(struct pillion *stack, const struct sockaddr *prefix, unsi
 int pillion_add_neighbour(struct pillion *stack, const struct sockaddr *prefix, unsigned bits,
                           const uint8_t mac[6]);
 
+#define PILLION_MAX_BLOCK_SECONDS 3600
+
+/*
+ * Has XDP drop all that this source sends to the interface, to Linux too, for 1 to
+ * PILLION_MAX_BLOCK_SECONDS seconds, even if the program ends before. The allowlist wins over it.
+ * Blocking again never shortens the time. Any thread may call these, and they never wait. -ENOSPC
+ * if the interface's programs block 16,384 sources, -ENOENT if there is nothing to unblock, and
+ * -EOPNOTSUPP with PILLION_IO_KERNEL.
+ */
+int pillion_block(struct pillion *stack, const struct sockaddr *address, unsigned seconds);
+int pillion_unblock(struct pillion *stack, const struct sockaddr *address);
+
 /*
  * Makes a BPF object, written with <pillion_stage.h>, the interface's stage until this stack stops
  * or its process dies. It blocks while the kernel verifies, and needs pillion_open's privileges.

@@ -3,6 +3,7 @@ runtime_sources = files(
   'answer_figures.c',
   'answer_flows.c',
   'api.c',
+  'blocking.c',
   'bypass.c',
   'captures.c',
   'connect.c',

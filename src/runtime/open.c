@@ -133,7 +133,7 @@ static int attach(struct pillion *stack, const struct pillion_options *options)
     int error = pipeline_open(&config, &stack->pipeline, message);
     if (message[0])
         stack_log(stack, error ? PILLION_LOG_ERROR : PILLION_LOG_WARNING, "%s", message);
-    return error;
+    return error ? error : bans_open(&stack->bans, pipeline_parts(stack->pipeline));
 }
 
 /* A NIC may round its buffers down to whole kilobytes, and then split what a small frame holds. */
@@ -208,6 +208,7 @@ static void destroy(struct pillion *stack)
     sharing_stop(stack);
     strays_stop(stack);
     stage_release(stack);
+    bans_close(&stack->bans);
     if (stack->pipeline)
         pipeline_close(stack->pipeline);
     local_ports_close(&stack->local_ports);

@@ -12,6 +12,7 @@
 #include "runtime/sharing.h"
 #include "runtime/stage.h"
 #include "runtime/strays.h"
+#include "xdp/bans.h"
 #include "xdp/pipeline.h"
 
 #include <sched.h>
@@ -40,6 +41,7 @@ struct pillion {
     cpu_set_t cpus;
     struct pillion *next_open; /* for privileges.c */
 
+    struct bans bans;
     struct owners owners;
     unsigned worker_count;
     struct pillion_worker *workers[MAX_WORKERS];

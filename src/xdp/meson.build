@@ -2,6 +2,7 @@ subdir('stage')
 
 xdp_library = static_library(
   'pillion-xdp',
+  'bans.c',
   'catcher.c',
   'entry.c',
   'explain.c',
