@@ -20,8 +20,12 @@ bpf_flags += ['-idirafter', libbpf.get_variable('includedir')]
 # The marks keep clang-tidy out of generated code, where it cannot see that libbpf frees memory.
 write_skeleton = 'echo // NOLINTBEGIN && "$0" gen skeleton "$1" name "$2" && echo // NOLINTEND'
 
-bpf_skeletons = []
-foreach stem, skeleton_name : {'pipeline': 'pillion_bpf', 'catcher': 'catcher_bpf'}
+skeleton_of = {}
+foreach stem, skeleton_name : {
+  'pipeline': 'pillion_bpf',
+  'catcher': 'catcher_bpf',
+  'bench': 'bench_bpf',
+}
   compiled = custom_target(
     input: stem + '.bpf.c',
     output: stem + '.debug.o',
@@ -34,10 +38,14 @@ foreach stem, skeleton_name : {'pipeline': 'pillion_bpf', 'catcher': 'catcher_bp
     output: stem + '.bpf.o',
     command: [bpftool, 'gen', 'object', '@OUTPUT@', '@INPUT@'],
   )
-  bpf_skeletons += custom_target(
+  skeleton = custom_target(
     input: linked,
     output: stem + '.skel.h',
     command: ['sh', '-c', write_skeleton, bpftool, '@INPUT@', skeleton_name],
     capture: true,
   )
+  skeleton_of += {stem: skeleton}
 endforeach
+
+# Those of the library. The command alone has bench's.
+bpf_skeletons = [skeleton_of['pipeline'], skeleton_of['catcher']]

@@ -1,1 +1,1 @@
-guard_sources += files()
+guard_sources += files('cpus.c', 'maps.c', 'scrub.c', 'scrub_text.c', 'spread.c', 'spread_text.c', 'words.c')
