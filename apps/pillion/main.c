@@ -3,9 +3,11 @@
 #include <stddef.h>
 
 #include "pillion/attach/attach.h"
+#include "pillion/bench/bench.h"
 #include "pillion/capture/capture.h"
 #include "pillion/commands.h"
 #include "pillion/doctor/doctor.h"
+#include "pillion/onward/onward.h"
 #include "pillion/rule/rule.h"
 #include "pillion/stage/stage.h"
 #include "pillion/subcommand.h"
@@ -21,6 +23,9 @@ static const struct subcommand subcommands[] = {
     {"stage", "run your own XDP code in the pipeline", stage_main},
     {"attach", "put a pipeline on an interface that stays, or renew it", attach_main},
     {"detach", "take that pipeline off again", detach_main},
+    {"scrub", "send a VLAN's clean traffic back out on another", scrub_main},
+    {"spread", "spread Linux's traffic over chosen CPUs", spread_main},
+    {"bench", "measure a NIC's bare XDP rates", bench_main},
     {NULL, NULL, NULL},
 };
 

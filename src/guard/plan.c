@@ -2,6 +2,7 @@
 #include "guard/plan.h"
 
 #include "guard/lists/lists.h"
+#include "guard/onward/spread.h"
 #include "guard/rules/rules.h"
 
 void plan_stages(struct recipe *recipe, uint32_t stages)
@@ -10,5 +11,7 @@ void plan_stages(struct recipe *recipe, uint32_t stages)
         lists_plan(recipe, LISTS_DEFAULT_CAPACITY);
     if (stages & ~recipe->stages & STAGE_RULES)
         rules_plan(recipe);
+    if (stages & ~recipe->stages & STAGE_SPREAD)
+        spread_plan(recipe);
     recipe->stages |= stages;
 }

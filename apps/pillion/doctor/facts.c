@@ -60,6 +60,8 @@ static void read_offloads(const char *device, struct offloads *offloads)
         {"rx-gro", &offloads->gro},
         {"tx-tcp-segmentation", &offloads->tso},
         {"rx-vlan-hw-parse", &offloads->strips_vlan_tags},
+        {"rx-vlan-stag-hw-parse", &offloads->strips_outer_tags},
+        {"rx-vlan-filter", &offloads->filters_vlans},
     };
 
     /* The kernel writes all the names, however little room there is. */

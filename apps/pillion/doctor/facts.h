@@ -16,6 +16,7 @@ enum {
     /* Bits of enum netdev_xdp_act, which is newer than the headers. */
     FEATURE_BASIC = 1,
     FEATURE_REDIRECT = 2,
+    FEATURE_TAKES_FRAMES = 4,
     FEATURE_ZERO_COPY = 8,
     FEATURE_MULTI_BUFFER = 32,
     FEATURES_OF_NATIVE = FEATURE_BASIC | FEATURE_REDIRECT,
@@ -28,6 +29,8 @@ struct offloads {
     bool gro;
     bool tso;
     bool strips_vlan_tags;
+    bool strips_outer_tags; /* those of 802.1ad */
+    bool filters_vlans;
 };
 
 struct facts {
