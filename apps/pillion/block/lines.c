@@ -25,15 +25,16 @@ struct lines_source {
 
 bool lines_refuse(struct lines *lines, const char *format, ...)
 {
-    const size_t size = sizeof(lines->problem);
-    const int length = lines->number ? snprintf(lines->problem, size,
-                                                "%.400s, line %zu: ", lines->name, lines->number)
-                                     : snprintf(lines->problem, size, "%.400s: ", lines->name);
+    char cause[LINES_PROBLEM_SIZE / 2 + 64];
+    char place[32] = "";
     va_list arguments;
 
     va_start(arguments, format);
-    vsnprintf(lines->problem + length, size - (size_t)length, format, arguments);
+    vsnprintf(cause, sizeof(cause), format, arguments);
     va_end(arguments);
+    if (lines->number)
+        snprintf(place, sizeof(place), ", line %zu", lines->number);
+    snprintf(lines->problem, sizeof(lines->problem), "%.400s%s: %s", lines->name, place, cause);
     return false;
 }
 

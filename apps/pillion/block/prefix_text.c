@@ -137,3 +137,12 @@ const char *prefix_format(const struct prefix *prefix, char text[PREFIX_TEXT_SIZ
     }
     return text;
 }
+
+int prefix_compare(const struct prefix *one, const struct prefix *other)
+{
+    int order = ip_is_v4(&other->address) - ip_is_v4(&one->address);
+
+    if (!order)
+        order = memcmp(one->address.bytes, other->address.bytes, sizeof(one->address.bytes));
+    return order ? order : one->bits - other->bits;
+}

@@ -24,4 +24,17 @@ const char *prefix_format(const struct prefix *prefix, char text[PREFIX_TEXT_SIZ
 /* The prefix of that many of all 128 bits that holds the address. */
 struct prefix prefix_around(const struct ip_address *address, unsigned bits);
 
+static inline bool prefix_equal(const struct prefix *one, const struct prefix *other)
+{
+    return one->bits == other->bits && ip_equal(&one->address, &other->address);
+}
+
+static inline bool prefix_covers(const struct prefix *wide, const struct prefix *narrow)
+{
+    return wide->bits <= narrow->bits && prefix_holds(wide, &narrow->address);
+}
+
+/* IPv4 first, then by address and length. */
+int prefix_compare(const struct prefix *one, const struct prefix *other);
+
 #endif

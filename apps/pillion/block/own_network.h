@@ -1,0 +1,14 @@
+/* SPDX-License-Identifier: MIT */
+/* Public feeds list private ranges on purpose, and so may list the host's own. */
+#ifndef PILLION_BLOCK_OWN_NETWORK_H
+#define PILLION_BLOCK_OWN_NETWORK_H
+
+#include "pillion/block/editor.h"
+
+/*
+ * Call it before the change. Warns of the request's entries that cover a subnet or a gateway of
+ * the interface, and returns false if one of them needs --force and lacks it.
+ */
+bool own_network_is_spared(const struct editor *editor);
+
+#endif
