@@ -4,6 +4,7 @@
 
 #include "pillion/attach/attach.h"
 #include "pillion/bench/bench.h"
+#include "pillion/block/block.h"
 #include "pillion/capture/capture.h"
 #include "pillion/commands.h"
 #include "pillion/doctor/doctor.h"
@@ -26,6 +27,10 @@ static const struct subcommand subcommands[] = {
     {"scrub", "send a VLAN's clean traffic back out on another", scrub_main},
     {"spread", "spread Linux's traffic over chosen CPUs", spread_main},
     {"bench", "measure a NIC's bare XDP rates", bench_main},
+    {"block", "the sources whose packets XDP drops", block_main},
+    {"allow", "the sources that no blocklist can drop", allow_main},
+    {"confirm", "keep a change that was made with --confirm", confirm_main},
+    {"rollback", "undo such a change now", rollback_main},
     {NULL, NULL, NULL},
 };
 

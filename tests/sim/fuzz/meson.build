@@ -1,4 +1,5 @@
 fuzz_targets = {
+  'feed': {'sources': files('feed/main.c'), 'subject': feed_dep},
   'http': {
     'sources': files(
       'http/conditions.c',

@@ -5,6 +5,7 @@ import re
 import subprocess
 from pathlib import Path
 
+import feed_seeds
 import http_seeds
 import pytest
 
@@ -57,6 +58,7 @@ def write_dictionary(path, words):
 @pytest.mark.parametrize(
     ("name", "seeds", "words", "runs"),
     [
+        pytest.param("feed", feed_seeds.SEEDS, feed_seeds.WORDS, 10_000, id="feed"),
         pytest.param("http", http_seeds.SEEDS, http_seeds.WORDS, 50_000, id="http"),
         pytest.param("tcp", tcp_scripts(), [], 5_000, id="tcp"),
     ],
