@@ -2,6 +2,7 @@
 /* Steering: sends what is for a program's addresses and ports to that program. */
 #pragma once
 
+#include "cookie.h"
 #include "linux_connection.h"
 #include "packet.h"
 #include "relay.h"
@@ -34,6 +35,14 @@ struct {
     __type(key, __u32);
     __type(value, __u32);
 } sockets SEC(".maps");
+
+/*
+ * Beyond the reasons: a SYN for a flooded port of that seat. The search only finds it, since its
+ * stack and the answer's together would exceed the limit.
+ */
+enum {
+    SYN_FOR_FIRST_SEAT = REASON_NONE + 1
+};
 
 static __always_inline bool is_cached(const struct steering *table, __be32 address)
 {
@@ -74,6 +83,10 @@ static __always_inline enum reason deliver(struct xdp_md *frame, const struct pa
     if (__builtin_expect(port_flags & (PORT_IN_LINUX | PORT_DRAINING), 0) &&
         is_for_linux(frame, packet, table, port_flags))
         return REASON_LINUX_CONNECTION;
+    /* What a dead program left has no effect. */
+    if (port_flags & PORT_FLOODED && cookie_is_plain_syn(frame, packet) &&
+        has_socket(SLOT_FIRST_SEAT + seat))
+        return SYN_FOR_FIRST_SEAT + seat;
 
     const __u32 longest = table->longest_frame;
     if (longest && packet->length > longest)
@@ -93,7 +106,8 @@ static __always_inline struct steering *table_of(__u32 seat)
  * All cases. The ports of a dead program stay in its table, and must hide no other's. Of those that
  * share a port, the one with the frame's queue gets it, or else the first.
  */
-__noinline enum reason steer_among_seats(struct xdp_md *frame, const struct packet *packet)
+__noinline enum reason steer_among_seats(struct xdp_md *frame, const struct packet *packet,
+                                         __u32 heeded_flags)
 {
     /* Being global, it is verified once, for any packet, and not for each way through the parser.
      */
@@ -108,7 +122,7 @@ __noinline enum reason steer_among_seats(struct xdp_md *frame, const struct pack
         struct steering *table = table_of(seat);
         if (!table)
             break;
-        const __u8 port_flags = table->ports[packet->destination.port];
+        const __u8 port_flags = table->ports[packet->destination.port] & heeded_flags;
         if (port_flags && covers(table, seat, &packet->destination, port_flags)) {
             const enum reason reason = deliver(frame, packet, table, seat, port_flags);
             if (reason != REASON_NONE)
@@ -143,5 +157,10 @@ static __always_inline enum reason steer(struct xdp_md *frame, const struct pack
         if (reason != REASON_NONE)
             return reason;
     }
-    return steer_among_seats(frame, packet);
+    const enum reason reason = steer_among_seats(frame, packet, ~0U);
+    if (__builtin_expect((__u32)reason < SYN_FOR_FIRST_SEAT, true))
+        return reason;
+    if (cookie_answer(frame, reason - SYN_FOR_FIRST_SEAT, packet->destination.ip_version == 4))
+        return REASON_SYN_COOKIE;
+    return steer_among_seats(frame, packet, ~PORT_FLOODED);
 }

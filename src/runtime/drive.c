@@ -85,6 +85,10 @@ bool worker_drive(struct pillion_worker *worker)
     if (unlikely(worker->now >= worker->kernel_events_due || worker->kernel_connection_count) &&
         (worker->stack->pipeline || !worker->awaited))
         take_kernel_events(worker);
+    if (unlikely(worker->now >= worker->floods_due ||
+                 (tcp_counters(worker->tcp)->syn_cookies_sent != worker->cookies_reviewed &&
+                  worker->floods_due == NEVER)))
+        floods_review(worker);
     if (unlikely(worker->now >= worker->chores_due))
         do_chores(worker);
     take_tcp_events(worker);
@@ -94,7 +98,7 @@ bool worker_drive(struct pillion_worker *worker)
 
 uint64_t worker_deadline(const struct pillion_worker *worker)
 {
-    uint64_t deadline = tcp_deadline(worker->tcp);
+    uint64_t deadline = min_u64(tcp_deadline(worker->tcp), worker->floods_due);
     if (worker->send_is_stuck)
         deadline = min_u64(deadline, worker->now + worker->send_retry_delay);
     if (worker->arena->slabs_dirty > SPARE_SLABS)

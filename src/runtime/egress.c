@@ -54,8 +54,8 @@ static void send_held_frames(struct pillion_worker *worker)
     while (at != &worker->held && count < room) {
         struct held_frame *held = container_of(at, struct held_frame, link);
         at = at->next;
-        enum frame_fate fate =
-            next_hop_address(worker, &(struct tcp_frame){held->data, held->length, NULL}, true);
+        enum frame_fate fate = next_hop_address(
+            worker, &(struct tcp_frame){.data = held->data, .length = held->length}, true);
         if (fate == FRAME_MUST_WAIT)
             continue;
         if (fate == FRAME_READY) {
@@ -82,7 +82,9 @@ static bool address_frame(struct pillion_worker *worker, const struct tcp_frame 
 {
     if (next_hop_follow_hint(&worker->paths, frame))
         return true;
-    enum frame_fate fate = next_hop_address(worker, frame, false);
+    enum frame_fate fate = !frame->route_hint && frame->is_hasty
+                               ? next_hop_address_in_haste(worker, frame)
+                               : next_hop_address(worker, frame, false);
     if (fate == FRAME_MUST_WAIT)
         hold(worker, frame);
     else if (fate == FRAME_UNREACHABLE)

@@ -8,6 +8,8 @@ enum {
     ORPHANS_PER_MIB = 128,
     FIN_WAIT_2_PER_MIB = 128,
     TIME_WAIT_PER_MIB = 256,
+    /* They cost a worker about a hundredth of its time. */
+    STRAY_RESETS_A_SECOND = 5000,
 };
 
 /* The least memory, 16 MiB, leaves each at 1024 or more. */
@@ -23,6 +25,7 @@ void limits_choose(struct tcp_config *config, const struct pillion_options *opti
     config->max_orphans = scaled(options, ORPHANS_PER_MIB);
     config->max_fin_wait_2 = scaled(options, FIN_WAIT_2_PER_MIB);
     config->max_time_wait = scaled(options, TIME_WAIT_PER_MIB);
+    config->max_stray_resets = STRAY_RESETS_A_SECOND;
 }
 
 enum limit {
@@ -43,7 +46,7 @@ static const char *const warnings[LIMIT_COUNT] = {
     [LIMIT_BACKLOG] = "has a full accept queue, so new clients must wait: accept sooner, raise "
                       "the backlog, or use more workers",
     [LIMIT_HALF_OPEN] = "has too many unfinished handshakes, and answers with SYN cookies: unless "
-                        "this is a SYN flood, raise its memory limit",
+                        "this is a SYN flood, raise the backlog and its memory limit",
     [LIMIT_CLOSED] = "has too many closed connections that wait for their peers, and gives the "
                      "stalest up: raise its memory limit",
     [LIMIT_TIME_WAIT] = "has no room for more connections in TIME_WAIT, and skips that state: "

@@ -81,6 +81,7 @@ static int start_tcp(struct pillion_worker *worker, const struct pillion_options
     config.mtu = worker_mtu(worker);
     limits_choose(&config, options);
     config.trust_unfinished_checksums = stack->pipeline && device_is_virtual(stack->device.name);
+    floods_join(worker, &config, options);
 
     worker->now = monotonic_microseconds();
     worker->tcp = tcp_create(worker->arena, &config, worker->now);

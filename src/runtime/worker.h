@@ -7,6 +7,7 @@
 #include "io/io.h"
 #include "runtime/counters.h"
 #include "runtime/handles.h"
+#include "runtime/hasty_hop.h"
 #include "runtime/inbox.h"
 
 #include <poll.h>
@@ -72,6 +73,8 @@ struct pillion_worker {
 
     uint64_t kernel_events_due;
     uint64_t chores_due;
+    uint64_t floods_due;       /* NEVER unless it watches one */
+    uint64_t cookies_reviewed; /* its count of those sent, at the last review */
     uint64_t sleep_deadline;
     uint32_t batches_sent; /* in this round */
     uint32_t send_retry_delay;
@@ -94,6 +97,7 @@ struct pillion_worker {
     struct worker_counters counters;
     struct handles handles;
     struct paths paths;
+    struct hasty_hops hasty_hops;
 };
 
 static inline uint64_t monotonic_microseconds(void)

@@ -20,6 +20,7 @@
     X(orphans_over_limit)      \
     X(fin_wait_2_over_limit)   \
     X(resets_sent)             \
+    X(resets_withheld)         \
     X(retransmissions)         \
     X(fast_recoveries)         \
     X(retransmission_timeouts) \

@@ -2,6 +2,15 @@
 /* SYN-RECEIVED after a passive open. The peer gets a full connection only with its final ACK. */
 #include "tcp/connection.h"
 
+enum {
+    /* With more half-open entries than these, a listener's SYNs may well be forged. */
+    SUSPECT_HALF_OPEN = 512,
+    /* It may have these whatever its backlog. */
+    ASSURED_HALF_OPEN = 4096,
+    /* In a flood, how long an entry outlives its next time-out. */
+    FLOOD_GRACE = SECONDS(3),
+};
+
 static struct segment_header make_ack(const struct tcp_stack *stack,
                                       const struct tcp_listener *listener,
                                       const struct handshake *handshake)
@@ -18,8 +27,10 @@ static struct segment_header make_ack(const struct tcp_stack *stack,
     };
 }
 
-static void send_syn_ack(struct tcp_stack *stack, const struct tcp_listener *listener,
-                         const struct flow *flow, const struct handshake *handshake)
+static struct segment_header make_syn_ack(const struct tcp_stack *stack,
+                                          const struct tcp_listener *listener,
+                                          const struct flow *flow,
+                                          const struct handshake *handshake)
 {
     struct segment_header syn_ack = make_ack(stack, listener, handshake);
     syn_ack.flags |= SEGMENT_SYN | (syn_asks_for_ecn(&handshake->peer_syn) ? SEGMENT_ECE : 0);
@@ -29,14 +40,24 @@ static void send_syn_ack(struct tcp_stack *stack, const struct tcp_listener *lis
     syn_ack.options = OPTION_MSS | handshake->peer_syn.options;
     syn_ack.mss = stack_advertised_mss(stack, flow, &listener->settings);
     syn_ack.window_scale = RECEIVE_WINDOW_SCALE;
-    reply_queue(stack, flow, &syn_ack);
+    return syn_ack;
+}
+
+static void send_syn_ack(struct tcp_stack *stack, const struct half_open *half)
+{
+    struct segment_header syn_ack =
+        make_syn_ack(stack, half->listener, &half->entry.flow, &half->handshake);
+    if (unlikely(half->listener->half_open > SUSPECT_HALF_OPEN))
+        reply_in_haste(stack, &half->entry.flow, half->sender, &syn_ack);
+    else
+        reply_queue(stack, &half->entry.flow, &syn_ack);
 }
 
 static void resend_syn_ack(struct tcp_stack *stack, struct half_open *half)
 {
     half->resent = true;
     stack->counters.retransmissions++;
-    send_syn_ack(stack, half->listener, &half->entry.flow, &half->handshake);
+    send_syn_ack(stack, half);
 }
 
 /* RFC 9293 §3.10.7.4, step 1. Once a time-out, so that two such entries cannot keep it up. */
@@ -57,6 +78,7 @@ static void challenge(struct tcp_stack *stack, struct half_open *half)
 static void discard(struct tcp_stack *stack, struct half_open *half)
 {
     stack_remove_entry(stack, &half->entry);
+    half->listener->half_open--;
     listener_drop_offspring(stack, half->listener);
     stack->counters.current_half_open--;
     pool_free(&stack->half_open_pool, half);
@@ -93,12 +115,22 @@ static void agree_to(struct handshake *handshake, const struct segment_header *s
 
 /* RFC 4987 §3.6. A cookie has no room for ECN. */
 static void send_cookie(struct tcp_stack *stack, const struct tcp_listener *listener,
-                        const struct flow *flow, struct handshake *handshake)
+                        const struct segment *syn, struct handshake *handshake)
 {
     handshake->peer_syn.flags &= ~SEGMENT_ECE;
-    handshake->iss = cookie_make(stack, flow, &handshake->peer_syn);
+    handshake->iss = cookie_make(stack, &syn->flow, &handshake->peer_syn);
     stack->counters.syn_cookies_sent++;
-    send_syn_ack(stack, listener, flow, handshake);
+    if (listener->flood)
+        atomic_fetch_add_explicit(&listener->flood->cookies_sent, 1, memory_order_relaxed);
+    struct segment_header syn_ack = make_syn_ack(stack, listener, &syn->flow, handshake);
+    reply_in_haste(stack, &syn->flow, syn->sender, &syn_ack);
+}
+
+static bool may_keep_state(const struct tcp_stack *stack, const struct tcp_listener *listener)
+{
+    return stack->counters.current_half_open < stack->config.max_half_open &&
+           listener->half_open < max_u32(listener->backlog, ASSURED_HALF_OPEN) &&
+           !listener_is_flooded(stack, listener);
 }
 
 void half_open_start(struct tcp_stack *stack, struct tcp_listener *listener,
@@ -108,11 +140,10 @@ void half_open_start(struct tcp_stack *stack, struct tcp_listener *listener,
         return;
     struct handshake agreed = *handshake;
     agree_to(&agreed, &syn->header, &listener->settings);
-    struct half_open *half = stack->counters.current_half_open < stack->config.max_half_open
-                                 ? pool_allocate(&stack->half_open_pool)
-                                 : NULL;
+    struct half_open *half =
+        may_keep_state(stack, listener) ? pool_allocate(&stack->half_open_pool) : NULL;
     if (unlikely(!half)) {
-        send_cookie(stack, listener, &syn->flow, &agreed);
+        send_cookie(stack, listener, syn, &agreed);
         return;
     }
 
@@ -124,8 +155,10 @@ void half_open_start(struct tcp_stack *stack, struct tcp_listener *listener,
     stack_add_entry(stack, &half->entry, &syn->flow, TCP_STATE_HALF_OPEN);
     wheel_set(&stack->wheel, &half->entry.timer, stack->now + RTO_INITIAL);
     listener->offspring++;
+    listener->half_open++;
     stack->counters.current_half_open++;
-    send_syn_ack(stack, listener, &syn->flow, &agreed);
+    memcpy(half->sender, syn->sender, MAC_SIZE);
+    send_syn_ack(stack, half);
 }
 
 /* The caller establishes it. NULL without memory. */
@@ -167,14 +200,14 @@ bool half_open_try_cookie(struct tcp_stack *stack, struct tcp_listener *listener
                           const struct segment *ack)
 {
     const struct segment_header *header = &ack->header;
-    if (stack->now >= stack->cookies_until || header->flags & (SEGMENT_RST | SEGMENT_SYN))
+    if (header->flags & (SEGMENT_RST | SEGMENT_SYN) || !cookies_are_out(stack, listener))
         return false;
     struct segment_header syn;
     if (!cookie_read(stack, ack, &syn)) {
         stack->counters.drop_bad_cookie++;
         /* It may have overtaken the first segment of its stream, which alone fits the cookie. */
         if (segment_span(ack) == 0)
-            reply_with_reset(stack, ack);
+            reply_to_stray(stack, ack);
         return true;
     }
     if (backlog_is_full(stack, listener) || refuse_over_limit(stack, ack))
@@ -186,6 +219,8 @@ bool half_open_try_cookie(struct tcp_stack *stack, struct tcp_listener *listener
     struct tcp_connection *c = open_connection(stack, listener, &ack->flow, &handshake);
     if (c) {
         stack->counters.syn_cookies_accepted++;
+        if (listener->flood)
+            atomic_fetch_add_explicit(&listener->flood->cookies_accepted, 1, memory_order_relaxed);
         connection_establish(stack, c, 0, false);
         connection_input(stack, c, ack);
     }
@@ -198,6 +233,7 @@ void half_open_input(struct tcp_stack *stack, struct half_open *half, const stru
     const struct segment_header *header = &segment->header;
     struct segment_header *syn = &half->handshake.peer_syn;
     uint32_t rcv_nxt = syn->seq + 1;
+    uint32_t first_ack = half->handshake.iss + 1;
 
     if (header->flags & SEGMENT_RST) {
         if (header->seq == rcv_nxt) /* RFC 5961 §3.2 */
@@ -217,9 +253,15 @@ void half_open_input(struct tcp_stack *stack, struct half_open *half, const stru
     } else if ((header->flags & (SEGMENT_SYN | SEGMENT_ACK)) != SEGMENT_ACK) {
         /* Answering a SYN-ACK could make two half-open entries answer each other without pause. */
         stack->counters.drop_bad_flags++;
+    } else if (unlikely(header->ack != first_ack) &&
+               cookie_supersedes(
+                   stack, segment,
+                   &(struct incarnation){.first_ack = first_ack, .snd_nxt = first_ack})) {
+        discard(stack, half);
+        tcp_input_unknown(stack, segment);
     } else if (!seq_between(header->seq, rcv_nxt, rcv_nxt + half->handshake.window)) {
         challenge(stack, half);
-    } else if (header->ack != half->handshake.iss + 1) {
+    } else if (header->ack != first_ack) {
         stack->counters.drop_bad_ack++;
         reply_with_reset(stack, segment);
     } else if (!backlog_is_full(stack, half->listener)) {
@@ -229,8 +271,14 @@ void half_open_input(struct tcp_stack *stack, struct half_open *half, const stru
 
 void half_open_timeout(struct tcp_stack *stack, struct half_open *half)
 {
-    if (half->timeouts == MAX_SYN_ACK_RETRIES || half->listener->stopped) {
+    if (half->timeouts == MAX_SYN_ACK_RETRIES || half->listener->stopped || half->is_in_grace) {
         discard(stack, half);
+        return;
+    }
+    /* Nearly all are forged then. A real client sends its SYN or its request again. */
+    if (listener_is_flooded(stack, half->listener)) {
+        half->is_in_grace = half->resent = true;
+        wheel_set(&stack->wheel, &half->entry.timer, stack->now + FLOOD_GRACE);
         return;
     }
     half->timeouts++;

@@ -203,11 +203,29 @@ static void refuse_text(struct tcp_stack *stack, struct tcp_connection *c,
         connection_reset(stack, c, ECONNABORTED);
 }
 
+/* RFC 9293 §3.5.1: a peer that has restarted. Its SYN would have found that out, but got a cookie.
+ */
+__attribute__((cold)) static void yield_to_cookie(struct tcp_stack *stack, struct tcp_connection *c,
+                                                  const struct segment *segment)
+{
+    const struct incarnation present = {c->snd_una - c->entry.ever_acked, c->snd_nxt, c->ts_recent,
+                                        c->timestamps};
+    if (!cookie_supersedes(stack, segment, &present))
+        return;
+    stack->counters.connections_reset++;
+    connection_end(stack, c, ECONNRESET);
+    tcp_input_unknown(stack, segment);
+}
+
 void connection_input(struct tcp_stack *stack, struct tcp_connection *c,
                       const struct segment *segment)
 {
-    if (!is_acceptable(stack, c, segment))
+    if (!is_acceptable(stack, c, segment)) {
+        /* A reset may have freed the connection. */
+        if (!(segment->header.flags & SEGMENT_RST))
+            yield_to_cookie(stack, c, segment);
         return;
+    }
     record_timestamp(stack, c, &segment->header);
     if (unlikely(c->settings.keepalive))
         connection_renew_keepalive(stack, c);

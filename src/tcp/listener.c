@@ -47,6 +47,25 @@ struct tcp_settings *tcp_listener_settings(struct tcp_listener *listener)
     return &listener->settings;
 }
 
+void tcp_share_flood(struct tcp_listener *listener, struct tcp_flood *flood)
+{
+    listener->flood = flood;
+}
+
+struct tcp_offer tcp_listener_offer(const struct tcp_stack *stack,
+                                    const struct tcp_listener *listener)
+{
+    const struct tcp_settings *settings = &listener->settings;
+    return (struct tcp_offer){
+        .mtu = (uint16_t)stack->config.mtu,
+        .max_segment = settings->max_segment,
+        .window = syn_window_of(settings),
+        .traffic_class = traffic_class_of(settings),
+        .hop_limit = settings->hop_limit,
+        .timestamps = settings->timestamps,
+    };
+}
+
 bool tcp_can_accept(const struct tcp_listener *listener)
 {
     return listener->queued > 0;

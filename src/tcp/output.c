@@ -243,10 +243,8 @@ unsigned tcp_output(struct tcp_stack *stack, struct tcp_frame *frames, unsigned 
 {
     unsigned written = 0;
 
-    for (; written < count && !list_is_empty(&stack->replies); written++) {
-        frames[written].length = reply_write_next(stack, frames[written].data);
-        frames[written].route_hint = NULL;
-    }
+    for (; written < count && !list_is_empty(&stack->replies); written++)
+        reply_write_next(stack, &frames[written]);
     while (written < count && !list_is_empty(&stack->output)) {
         struct tcp_connection *c =
             container_of(list_pop(&stack->output), struct tcp_connection, output_link);

@@ -169,7 +169,7 @@ void tcp_input_unknown(struct tcp_stack *stack, const struct segment *segment)
         if (listener && half_open_try_cookie(stack, listener, segment))
             return;
         stack->counters.drop_no_connection++;
-        reply_with_reset(stack, segment);
+        reply_to_stray(stack, segment);
     } else if ((flags & (SEGMENT_SYN | SEGMENT_FIN)) != SEGMENT_SYN) {
         stack->counters.drop_bad_flags++;
     } else {

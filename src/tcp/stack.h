@@ -2,7 +2,9 @@
 /* The core's own view of a stack, and of the entries that are not full connections. */
 #pragma once
 
+#include "tcp/allowance.h"
 #include "tcp/buffer.h"
+#include "tcp/flood.h"
 #include "tcp/sequence.h"
 #include "tcp/table.h"
 #include "tcp/tcp.h"
@@ -19,12 +21,19 @@ enum {
     /* Retransmissions after 1, 3, 7 ... seconds; it gives up after 247 (SYN) and 63 (SYN-ACK). */
     MAX_SYN_RETRIES = 7, /* RFC 9293 §3.8.3 (MUST-23): at least 3 minutes */
     MAX_SYN_ACK_RETRIES = 5,
+    KEPT_COOKIE_KEYS = 4,
 };
 
 /* How the application hears of a listener or a connection. */
 struct tcp_event {
     struct link link;
     uint32_t token;
+};
+
+struct period_key {
+    uint64_t period;
+    bool is_known;
+    struct siphash_key key;
 };
 
 struct tcp_stack {
@@ -38,7 +47,6 @@ struct tcp_stack {
     /* Closed connections, the one that has gone longest without progress first. */
     struct link delivering_orphans;
     struct link fin_wait_2_orphans;
-    uint64_t cookies_until;
     struct table table;
     struct tcp_port_use *port_use; /* or NULL */
     struct tcp_config config;
@@ -53,6 +61,9 @@ struct tcp_stack {
     struct pool reply_pool;
     struct pool listener_pool;
     struct wheel wheel;
+    uint64_t cookies_until;
+    struct period_key cookie_keys[KEPT_COOKIE_KEYS];
+    struct allowance stray_resets;
 };
 
 struct tcp_listener {
@@ -65,7 +76,9 @@ struct tcp_listener {
     uint32_t queued;
     uint32_t backlog;
     uint32_t offspring; /* half-open entries and live connections */
+    uint32_t half_open;
     struct tcp_settings settings;
+    struct tcp_flood *flood; /* or NULL */
 };
 
 /* What a handshake has settled so far. */
@@ -84,6 +97,8 @@ struct half_open {
     uint8_t timeouts;
     bool resent;
     bool challenged; /* since the last time-out */
+    bool is_in_grace;
+    uint8_t sender[MAC_SIZE];
 };
 
 struct time_wait {
@@ -105,6 +120,8 @@ struct reply {
     struct link link;
     struct flow flow;
     struct segment_header header;
+    uint8_t sender[MAC_SIZE];
+    bool is_hasty;
 };
 
 /* stack.c */
@@ -168,7 +185,12 @@ static inline void stack_notify(struct tcp_stack *stack, struct tcp_event *event
 void reply_queue(struct tcp_stack *stack, const struct flow *flow,
                  const struct segment_header *header);
 void reply_with_reset(struct tcp_stack *stack, const struct segment *cause);
-uint32_t reply_write_next(struct tcp_stack *stack, uint8_t *frame);
+/* For a cause that may be one forgery of many: see tcp_frame. */
+void reply_in_haste(struct tcp_stack *stack, const struct flow *flow, const uint8_t *sender,
+                    const struct segment_header *header);
+/* A reset for a segment of no connection, unless there have been too many. */
+void reply_to_stray(struct tcp_stack *stack, const struct segment *stray);
+void reply_write_next(struct tcp_stack *stack, struct tcp_frame *frame);
 
 /* listener.c */
 struct tcp_listener *listener_find(const struct tcp_stack *stack, const struct flow *flow);
@@ -189,8 +211,30 @@ bool half_open_try_cookie(struct tcp_stack *stack, struct tcp_listener *listener
 uint32_t cookie_make(struct tcp_stack *stack, const struct flow *flow,
                      const struct segment_header *syn);
 /* Rebuilds the SYN whose cookie the segment acknowledges, if that is a cookie of ours. */
-bool cookie_read(const struct tcp_stack *stack, const struct segment *ack,
-                 struct segment_header *syn);
+bool cookie_read(struct tcp_stack *stack, const struct segment *ack, struct segment_header *syn);
+/* At other times nobody gets to guess. */
+bool cookies_are_out(const struct tcp_stack *stack, const struct tcp_listener *listener);
+
+/* What tells a flow's present connection from the one before it and the one after it. */
+struct incarnation {
+    uint32_t first_ack; /* of our SYN */
+    uint32_t snd_nxt;
+    uint32_t ts_recent;
+    bool timestamps;
+};
+
+/*
+ * In a flood, SYNs get cookies without a look at the table. True if the segment completes such a
+ * handshake, which proves that the peer has given the present connection up.
+ */
+bool cookie_supersedes(struct tcp_stack *stack, const struct segment *ack,
+                       const struct incarnation *present);
+
+static inline bool listener_is_flooded(const struct tcp_stack *stack,
+                                       const struct tcp_listener *listener)
+{
+    return listener->flood && stack->now < listener->flood->until;
+}
 
 /* icmp.c */
 void icmp_input(struct tcp_stack *stack, struct tcp_entry *entry, const struct segment *error);

@@ -44,7 +44,7 @@ enum {
 
 struct tcp_config {
     struct siphash_key sequence_key;
-    struct siphash_key cookie_key;
+    struct siphash_key cookie_key; /* from which each period's is derived */
     struct flow_hash_key table_key;
     uint32_t mtu;             /* frames for tcp_output must hold this and an Ethernet header */
     uint32_t max_connections; /* beyond it a SYN is reset; 0 for what half of the arena holds */
@@ -53,6 +53,7 @@ struct tcp_config {
     uint32_t max_orphans;    /* still delivering; it is reset */
     uint32_t max_fin_wait_2; /* delivered; it is forgotten */
     uint32_t max_time_wait;
+    uint32_t max_stray_resets; /* a second, for segments of no connection; 0 for any number */
     bool trust_unfinished_checksums;
 };
 
@@ -92,6 +93,11 @@ struct tcp_frame {
     uint32_t length;
     /* A word per connection, at first 0, in which the caller may cache its route; or NULL. */
     uint32_t *route_hint;
+    /*
+     * Set only without that word. The frame answers what may be one forgery of many, so it is worth
+     * no costly search for a route. It starts with the MAC address from which its cause came.
+     */
+    bool is_hasty;
 };
 
 /*

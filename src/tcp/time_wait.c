@@ -39,6 +39,7 @@ void time_wait_enter(struct tcp_stack *stack, struct tcp_connection *c)
             .timestamps = c->timestamps,
         };
         stack_add_entry(stack, &wait->entry, &c->entry.flow, TCP_STATE_TIME_WAIT);
+        wait->entry.ever_acked = c->entry.ever_acked;
         restart(stack, wait);
         stack->counters.current_time_wait++;
     } else {
@@ -85,6 +86,19 @@ static bool reopen(struct tcp_stack *stack, struct time_wait *wait, const struct
     return true;
 }
 
+static bool reopen_by_cookie(struct tcp_stack *stack, struct time_wait *wait,
+                             const struct segment *ack)
+{
+    const struct incarnation ended = {wait->snd_nxt - wait->entry.ever_acked, wait->snd_nxt,
+                                      wait->ts_recent, wait->timestamps};
+    if (!cookie_supersedes(stack, ack, &ended))
+        return false;
+    stack->counters.time_wait_reused++;
+    time_wait_end(stack, wait);
+    tcp_input_unknown(stack, ack);
+    return true;
+}
+
 static void acknowledge(struct tcp_stack *stack, const struct time_wait *wait)
 {
     struct segment_header ack = {
@@ -110,6 +124,8 @@ void time_wait_input(struct tcp_stack *stack, struct time_wait *wait, const stru
         if (reopen(stack, wait, segment))
             return;
         wait->challenged_syn = true;
+    } else if (reopen_by_cookie(stack, wait, segment)) {
+        return;
     }
     /*
      * RFC 1337 §3: resets are ignored. The exception answers our ACK of a SYN: that peer has a new

@@ -2,6 +2,7 @@
 /* The loader's side of the pipeline's maps. */
 #include "xdp/pipeline.h"
 
+#include "cookie_layout.h"
 #include "xdp/entry.h"
 #include "xdp/explain.h"
 #include "xdp/quiet.h"
@@ -11,6 +12,7 @@
 #include <errno.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <sys/mman.h>
 
 _Static_assert((int)PIPELINE_MAX_QUEUES == (int)LAYOUT_MAX_QUEUES, "a slot for each queue");
 _Static_assert(LAYOUT_MAX_BOUND_ENDPOINTS <= UINT16_MAX, "bound_on_port cannot overflow");
@@ -28,6 +30,7 @@ struct quota {
 struct pipeline {
     struct seat seat;
     volatile struct steering *steering; /* of our seat */
+    struct cookie_terms *cookies;       /* of all seats */
     struct relay relay;
     int ifindex;
     int cpus;
@@ -63,6 +66,19 @@ static int open_relay(struct pipeline *pipeline, char message[PIPELINE_MESSAGE_S
     return error;
 }
 
+static int map_cookies(struct pipeline *pipeline, char message[PIPELINE_MESSAGE_SIZE])
+{
+    void *all = mmap(NULL, LAYOUT_SEATS * sizeof(struct cookie_terms), PROT_READ | PROT_WRITE,
+                     MAP_SHARED, parts_map(&pipeline->seat.parts, "cookies"), 0);
+    if (all == MAP_FAILED) {
+        const int error = -errno;
+        explain_load_failure(error, "", message);
+        return error;
+    }
+    pipeline->cookies = all;
+    return 0;
+}
+
 int pipeline_open(const struct pipeline_config *config, struct pipeline **pipeline,
                   char message[PIPELINE_MESSAGE_SIZE])
 {
@@ -81,6 +97,8 @@ int pipeline_open(const struct pipeline_config *config, struct pipeline **pipeli
         error = open_relay(opened, message);
     if (!error)
         error = entry_make(&opened->seat, config, opened->relay.ring, message);
+    if (!error)
+        error = map_cookies(opened, message);
     if (error) {
         pipeline_close(opened);
         return error;
@@ -95,6 +113,8 @@ void pipeline_close(struct pipeline *pipeline)
     if (!pipeline)
         return;
     seat_leave(&pipeline->seat);
+    if (pipeline->cookies)
+        munmap(pipeline->cookies, LAYOUT_SEATS * sizeof(struct cookie_terms));
     relay_close(&pipeline->relay);
     free(pipeline);
 }
@@ -255,9 +275,22 @@ int pipeline_unsteer(struct pipeline *pipeline, const struct ip_address *address
 
 void pipeline_share_port(struct pipeline *pipeline, uint16_t port, bool in_linux, bool draining)
 {
-    pipeline->steering->ports[port] = (pipeline->steering->ports[port] & ADDRESS_FLAGS) |
+    const uint8_t kept = ADDRESS_FLAGS | (draining ? 0 : PORT_FLOODED);
+    pipeline->steering->ports[port] = (pipeline->steering->ports[port] & kept) |
                                       (in_linux ? PORT_IN_LINUX : 0) |
                                       (draining ? PORT_DRAINING : 0);
+}
+
+volatile struct cookie_terms *pipeline_cookie_terms(struct pipeline *pipeline)
+{
+    return &pipeline->cookies[pipeline->seat.number];
+}
+
+void pipeline_answer_syns(struct pipeline *pipeline, uint16_t port, bool answers)
+{
+    const uint8_t flags = pipeline->steering->ports[port] & ~PORT_FLOODED;
+    const bool may = flags & ADDRESS_FLAGS && !(flags & PORT_DRAINING);
+    pipeline->steering->ports[port] = flags | (answers && may ? PORT_FLOODED : 0);
 }
 
 unsigned pipeline_counter_count(void)

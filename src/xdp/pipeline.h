@@ -109,6 +109,12 @@ int pipeline_unsteer(struct pipeline *pipeline, const struct ip_address *address
  */
 void pipeline_share_port(struct pipeline *pipeline, uint16_t port, bool in_linux, bool draining);
 
+/* Our seat's value in the map `cookies`, laid out in cookie_layout.h. */
+struct cookie_terms;
+volatile struct cookie_terms *pipeline_cookie_terms(struct pipeline *pipeline);
+/* Whether XDP answers a steered port's SYNs on those terms. It ends when the port drains. */
+void pipeline_answer_syns(struct pipeline *pipeline, uint16_t port, bool answers);
+
 /* Counters are the whole interface's, summed over CPUs. Names are static, and start with "xdp_". */
 unsigned pipeline_counter_count(void);
 const char *pipeline_counter_name(unsigned index);
