@@ -106,6 +106,7 @@ enum port_flag {
     /* Why a frame for it may be Linux's after all. */
     PORT_IN_LINUX = 1 << 3, /* Linux has connections on it */
     PORT_DRAINING = 1 << 4, /* we listen no more, so someone else may */
+    PORT_FLOODED = 1 << 5,  /* XDP answers its SYNs, on the terms of cookie_layout.h */
 };
 
 /* Who has a seat. Only loaders read this. */

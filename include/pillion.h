@@ -40,6 +40,7 @@ enum pillion_flag {
     PILLION_DROP_UDP = 1 << 0,          /* drop all UDP on the interface in XDP, Linux's too */
     PILLION_REQUIRE_ZERO_COPY = 1 << 1, /* fail rather than fall back to copy mode */
     PILLION_SHARE_PORTS = 1 << 2,       /* listen beside other programs that ask for it too */
+    PILLION_WORKER_COOKIES = 1 << 3,    /* send SYN cookies by the routes, never back from XDP */
 };
 
 enum pillion_log_level {

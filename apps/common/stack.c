@@ -106,6 +106,7 @@ struct pillion *stack_open(const struct stack_settings *settings)
         .workers = (uint32_t)settings->cores,
         .xdp_mode = settings->xdp_mode,
         .flags = (settings->drop_udp ? PILLION_DROP_UDP : 0) |
+                 (settings->worker_cookies ? PILLION_WORKER_COOKIES : 0) |
                  (settings->zero_copy ? PILLION_REQUIRE_ZERO_COPY : 0),
         .worker_memory = settings->worker_mebibytes << 20,
         .max_connections = settings->max_connections,

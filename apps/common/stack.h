@@ -28,6 +28,7 @@ struct stack_settings {
     enum pillion_xdp_mode xdp_mode;
     bool zero_copy;
     bool drop_udp;
+    bool worker_cookies;
 };
 
 flag_parser flag_io;       /* enum pillion_io */

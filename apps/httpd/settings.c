@@ -44,6 +44,8 @@ void settings_parse(struct settings *settings, int argc, char **argv)
          &settings->primes_below, .maximum = 10000000},
         {"drop-udp", NULL, "drop all UDP on the interface, Linux's too", flag_switch,
          .target = &settings->stack.drop_udp},
+        {"worker-cookies", NULL, "send SYN cookies by the routes, never back from XDP", flag_switch,
+         .target = &settings->stack.worker_cookies},
         {"head-timeout", "SECONDS", "for a request's head to arrive (10)", flag_seconds,
          &settings->head_timeout, .minimum = 0.01, .maximum = DAY},
         {"idle-timeout", "SECONDS", "between the requests of a connection (60)", flag_seconds,

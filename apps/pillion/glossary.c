@@ -44,6 +44,7 @@ const struct term worker_terms[] = {
     TERM(orphans_over_limit, "Closed connections reset, as too many were delivering"),
     TERM(fin_wait_2_over_limit, "Closed connections forgotten, as too many awaited a FIN"),
     TERM(resets_sent, "Resets sent"),
+    TERM(resets_withheld, "Resets for strays that were not sent, since there were too many"),
     TERM(retransmissions, "Segments sent again"),
     TERM(fast_recoveries, "Recoveries from loss without a time-out"),
     TERM(retransmission_timeouts, "Retransmission time-outs"),

@@ -21,5 +21,6 @@ host_sources = files(
   'rules.c',
   'spans.c',
   'stacking.c',
+  'xdp_tx.c',
 )
 subdir('netfilter')

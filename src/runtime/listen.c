@@ -67,6 +67,7 @@ static int add_to_worker(struct pillion_worker *worker, int number, unsigned bac
         epoll_ctl(worker->kernel_events, EPOLL_CTL_DEL, socket_of(worker, number), NULL);
         return -ENOMEM;
     }
+    tcp_share_flood(listener, &worker->stack->floods.of[number].shared);
     handles_start(&worker->handles, number, HANDLE_LISTENER)->listener = listener;
     listening_port_join(worker->stack, number, was_draining);
     return 0;

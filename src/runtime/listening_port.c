@@ -161,6 +161,7 @@ void listening_port_leave(struct pillion *stack, int number, unsigned worker)
     /* This ends the listening and keeps the binding. */
     if (--port->listening == 0 || port->worker_sockets)
         shutdown(listening_port_socket(port, worker), SHUT_RD);
+    floods_leave_port(stack, port);
     sharing_update_port(stack, number);
     lock_release(&stack->lock);
 }

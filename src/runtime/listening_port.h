@@ -6,6 +6,10 @@
 
 struct pillion;
 
+enum {
+    MAX_LISTENERS = 256
+};
+
 /* Its index is the listener's handle on every worker. */
 struct listening_port {
     struct endpoint endpoint;

@@ -63,7 +63,7 @@ static bool is_reset(const uint8_t *frame, const struct flow *flow)
     return frame[ETHERNET_HEADER + ip_header_size(flow) + TCP_FLAGS_AT] & SEGMENT_RST;
 }
 
-static uint8_t written_dscp(const uint8_t *frame, const struct flow *flow)
+uint8_t next_hop_written_dscp(const uint8_t *frame, const struct flow *flow)
 {
     uint16_t start = load_be16(frame + ETHERNET_HEADER);
     return (ip_is_v4(&flow->local) ? start >> 2 : start >> 6) & 0x3f;
@@ -134,7 +134,7 @@ enum frame_fate next_hop_address(struct pillion_worker *worker, const struct tcp
                 warn(worker, WARN_OF_IPSEC, &key.flow.remote);
             return FRAME_GONE;
         }
-        key.dscp = written_dscp(frame->data, &key.flow);
+        key.dscp = next_hop_written_dscp(frame->data, &key.flow);
         hop = paths_find_hop(paths, &key);
         if (!hop)
             return FRAME_UNREACHABLE;

@@ -15,6 +15,12 @@ enum frame_fate {
 enum frame_fate next_hop_address(struct pillion_worker *worker, const struct tcp_frame *frame,
                                  bool has_waited);
 
+/* hasty_hop.c: the same for a hasty frame, at a cost that no flood of them can raise. */
+enum frame_fate next_hop_address_in_haste(struct pillion_worker *worker,
+                                          const struct tcp_frame *frame);
+
+uint8_t next_hop_written_dscp(const uint8_t *frame, const struct flow *flow);
+
 /* Warns if Linux may have IPsec policies that the worker does not know. */
 void next_hop_report_gaps(struct pillion_worker *worker);
 

@@ -4,6 +4,7 @@
 
 #include "host/device.h"
 #include "pillion.h"
+#include "runtime/floods.h"
 #include "runtime/listening_port.h"
 #include "runtime/local_ports.h"
 #include "runtime/lock.h"
@@ -18,10 +19,6 @@
 #include <sched.h>
 
 #define PUBLIC __attribute__((visibility("default")))
-
-enum {
-    MAX_LISTENERS = 256
-};
 
 struct pillion {
     struct device device;      /* as it was at the start */
@@ -58,6 +55,7 @@ struct pillion {
     struct stage_hold stage;
     struct local_ports local_ports;
     struct strays strays;
+    struct floods floods;
 };
 
 __attribute__((format(printf, 3, 4))) void

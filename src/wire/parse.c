@@ -240,6 +240,7 @@ enum parse_result segment_parse(struct segment *segment, const struct piece *pie
         return PARSE_TRUNCATED;
 
     segment->pieces = pieces;
+    memcpy(segment->sender, pieces->data + MAC_SIZE, MAC_SIZE);
     if (unlikely(tcp.is_icmp)) {
         if (tcp.end < tcp.start || pieces->length < tcp.end)
             return PARSE_TRUNCATED;

@@ -88,6 +88,7 @@ struct segment {
     struct flow flow;
     uint8_t icmp_error;
     uint16_t icmp_mtu; /* with ICMP_ERROR_TOO_BIG; 0 from a router older than RFC 1191 */
+    uint8_t sender[MAC_SIZE];
     struct segment_header header;
     uint32_t length; /* of the payload */
     uint32_t payload_offset;

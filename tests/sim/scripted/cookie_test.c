@@ -132,6 +132,7 @@ script(every_bit_the_flow_and_the_key_are_signed)
     scene.host_iss[1] = cookie;
     inject(ACK, .flow = 1, .seq = 1, .ack = 1);
     scene.stack->config.cookie_key.words[1] ^= 1;
+    memset(scene.stack->cookie_keys, 0, sizeof(scene.stack->cookie_keys));
     peer_acks(1);
     assert_counter(drop_bad_cookie, 66);
     assert_int_equal(ignore_for(0), 66);

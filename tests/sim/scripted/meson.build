@@ -11,6 +11,7 @@ foreach name : [
   'close',
   'cookie',
   'ecn',
+  'flood',
   'icmp',
   'keepalive',
   'loss_probe',

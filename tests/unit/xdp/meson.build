@@ -5,6 +5,7 @@ test(
 )
 
 executable('pipeline-shell', 'pipeline_shell.c', dependencies: xdp_dep)
+executable('cookie-oracle', 'cookie_oracle.c', dependencies: core_dep)
 
 custom_target(
   input: 'bystander.bpf.c',
