@@ -87,8 +87,8 @@ __noinline int spread_frame(struct xdp_md *frame, const struct packet *packet)
         return false;
 
     const bool is_fragment = packet->traits & (TRAIT_FIRST_FRAGMENT | TRAIT_LATER_FRAGMENT);
-    const bool has_ports =
-        !is_fragment && (packet->protocol == IPPROTO_TCP || packet->protocol == IPPROTO_UDP);
+    const bool has_ports = !is_fragment && packet->transport_offset &&
+                           (packet->protocol == IPPROTO_TCP || packet->protocol == IPPROTO_UDP);
     struct checksum_repair repair = {0};
     if (bank->flags & SPREAD_CHECK_SUMS && !is_fragment && !is_always_summed(packet) &&
         !(has_ports && can_vouch_for_checksum(frame, packet, &repair)))

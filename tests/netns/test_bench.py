@@ -1,0 +1,160 @@
+"""`pillion bench` on veth. The flood's pace is known, but no test depends on its being kept."""
+
+import signal
+
+import pytest
+
+from onward import Pillion
+from pillion_lab.flood import Flood, let_xdp_tx_arrive
+from pillion_lab.waiting import wait_until
+
+ACTIONS = ["drop", "pass", "tx", "redirect", "cpu"]
+BRIEFLY = "--seconds", 0.1
+
+pytestmark = pytest.mark.commands("ethtool")
+
+
+@pytest.fixture
+def pillion(build, testbed):
+    return Pillion(build, testbed.dut)
+
+
+@pytest.fixture
+def flood(testbed):
+    """It has priority, so that a busy machine leaves no measurement without traffic."""
+    running = Flood(testbed, "udp", rate=5000, seconds=120, port=9)
+    testbed.peer.run(["renice", "-n", -20, "-p", running.process.pid], check=False)
+    yield running
+    running.stop()
+
+
+def received(host, device):
+    return int(host.run(["cat", f"/sys/class/net/{device}/statistics/rx_packets"]).stdout)
+
+
+@pytest.mark.slow
+def test_it_goes_through_every_action_and_leaves_nothing(testbed, pillion, flood, xdp_mode):
+    let_xdp_tx_arrive(testbed)
+    report = pillion.json("bench", "--xdp", xdp_mode, *BRIEFLY)
+    results = report["results"]
+    assert (report["mode"], report["driver"]) == (xdp_mode, "veth")
+    assert [(r["action"], r["touch"]) for r in results] == [
+        (action, touch) for action in ACTIONS for touch in (False, True)
+    ]
+    for result in results:
+        assert 0 < result["packets_per_second"] <= result["received_per_second"]
+        assert 42 <= result["bits_per_second"] / result["packets_per_second"] / 8 <= 70
+        by_queue = sum(queue["received_per_second"] for queue in result["queues"])
+        assert by_queue == pytest.approx(result["received_per_second"])
+    counted = sum(result["received_per_second"] * result["seconds"] for result in results)
+    returned = sum(r["packets_per_second"] * r["seconds"] for r in results[4:8])
+    assert counted <= flood.stop().sent
+    assert returned <= received(testbed.peer, testbed.peer.interface.name)
+    assert testbed.dut.xdp_program() is None
+
+
+def test_frames_that_do_not_leave_give_no_rate(pillion, flood):
+    result = pillion.run(
+        "bench", "--actions", "tx,redirect,drop", "--touch", "no", "--per-queue", *BRIEFLY, status=1
+    )
+    drop, queue, *_, tx, redirect = (line.split() for line in result.stdout.splitlines()[3:])
+    assert drop[:2] == ["drop", "untouched"]
+    assert float(drop[2]) > 0
+    assert queue[:3] == ["queue", "0", "cpu"]
+    assert tx[2:] == redirect[2:] == ["frames", "were", "not", "delivered"]
+    assert result.stderr.count("ethtool -K PEER gro on") == 2
+
+
+def test_it_redirects_to_another_interface(testbed, pillion, flood):
+    dut = testbed.dut
+    dut.run(["ip", "link", "add", "out", "type", "veth", "peer", "name", "sink"])
+    dut.run(["ethtool", "-K", "sink", "gro", "on"])
+    flags = "--actions", "redirect", "--touch", "yes", "--to", "out", *BRIEFLY
+    assert "ip link set dev out up" in pillion.run("bench", *flags, status=1).stderr
+    for device in ("out", "sink"):
+        dut.run(["ip", "link", "set", device, "up"])
+
+    [result] = pillion.json("bench", *flags)["results"]
+    assert 0 < result["packets_per_second"] * result["seconds"] <= received(dut, "sink")
+    assert "xdp" not in dut.run(["ip", "link", "show", "out"]).stdout
+
+
+def test_without_traffic_it_says_so(testbed, pillion):
+    result = pillion.run("bench", "--wait", 0, status=1)
+    assert result.stdout == ""
+    assert "no traffic arrives on dut0" in result.stderr
+    assert testbed.dut.interface.mac in result.stderr
+
+
+def test_traffic_that_ends_gives_no_rate(testbed, pillion, flood):
+    bench = testbed.dut.start(pillion.command("bench", "--seconds", 0.3))
+    bench.wait_for_line("packets/s")
+    flood.stop()
+    bench.wait_for_line("no traffic arrived")
+    bench.send_signal(signal.SIGINT)
+    assert bench.wait() != 0
+
+
+@pytest.mark.parametrize("ending", [signal.SIGINT, signal.SIGKILL], ids=["SIGINT", "SIGKILL"])
+def test_nothing_stays_after_a_signal(testbed, pillion, flood, ending):
+    bench = testbed.dut.start(pillion.command("bench", "--actions", "drop", "--seconds", 100))
+    bench.wait_for_line("packets/s")
+    assert testbed.dut.xdp_program() is not None
+    bench.send_signal(signal.SIGTSTP)
+    bench.send_signal(ending)
+    assert bench.wait() == -ending
+    wait_until(lambda: testbed.dut.xdp_program() is None, "the program to go", timeout=20)
+
+
+def test_it_replaces_no_program(build, testbed, pillion):
+    def assert_refused(cure):
+        before = testbed.dut.xdp_program()
+        assert cure in pillion.run("bench", "--force", status=1).stderr
+        assert testbed.dut.xdp_program() == before
+
+    pillion.run("attach")
+    assert_refused("pillion detach --dev dut0")
+    pillion.run("detach")
+    foreign = build / "tests/netns/foreign.bpf.o"
+    testbed.dut.run(["ip", "link", "set", "dut0", "xdpgeneric", "obj", foreign, "sec", "xdp"])
+    assert_refused("xdpgeneric off")
+
+
+def test_the_operators_session_needs_force_only_where_it_is_at_risk(build, testbed):
+    dut = testbed.dut
+    for command in [
+        "link add other up type veth peer name far",
+        "link set far up",
+        "address add 198.19.1.1/24 dev other",
+        "link add link dut0 name upper up type macvlan",
+        "address add 198.19.2.1/24 dev upper",
+    ]:
+        dut.run(["ip", *command.split()])
+
+    def refuses(client, server, *flags):
+        session = ["env", f"SSH_CONNECTION={client} 50000 {server} 22"]
+        errors = Pillion(build, dut, session).run("bench", "--wait", 0, *flags, status=1).stderr
+        assert ("give --force" in errors) != ("no traffic" in errors)
+        return "give --force" in errors
+
+    direct = testbed.peer.address(), dut.address()
+    assert refuses(*direct)
+    assert refuses(testbed.peer.address(6), dut.address(6))
+    assert refuses("198.19.2.2", "198.19.2.1")
+    assert refuses(testbed.peer.address(), "198.19.1.1")
+    assert not refuses("198.19.1.2", "198.19.1.1")
+    assert not refuses("127.0.0.1", "127.0.0.1")
+    assert not refuses(*direct, "--force")
+    assert not refuses(*direct, "--actions", "pass")
+
+
+def test_bad_input_is_refused(pillion):
+    for status, cause, *flags in [
+        (2, "not 'drop,'", "--actions", "drop,"),
+        (2, "not 'maybe'", "--touch", "maybe"),
+        (2, "--to needs", "--actions", "tx", "--to", "lo"),
+        (2, "--cpu needs", "--actions", "tx", "--cpu", 0),
+        (1, "no CPU 1023", "--cpu", 1023),
+        (1, "no Ethernet interface", "--to", "lo"),
+    ]:
+        assert cause in pillion.run("bench", *flags, status=status).stderr
