@@ -4,6 +4,7 @@ without_lto = fat_objects ? ['-fno-lto'] : []
 subdir('unit/capture')
 subdir('unit/core')
 subdir('unit/doctor')
+subdir('unit/onward')
 subdir('unit/feed')
 subdir('unit/host')
 subdir('unit/http')
