@@ -76,6 +76,12 @@ static __always_inline bool has_socket(__u32 slot)
     return bpf_map_lookup_elem(&sockets, &slot);
 }
 
+static __always_inline bool asks_for_cookie(struct xdp_md *frame, const struct packet *packet,
+                                            __u8 port_flags)
+{
+    return port_flags & PORT_FLOODED && cookie_is_plain_syn(frame, packet);
+}
+
 /* Gives REASON_NONE if the seat has no socket on the frame's queue. */
 static __always_inline enum reason deliver(struct xdp_md *frame, const struct packet *packet,
                                            struct steering *table, __u32 seat, __u8 port_flags)
@@ -83,9 +89,9 @@ static __always_inline enum reason deliver(struct xdp_md *frame, const struct pa
     if (__builtin_expect(port_flags & (PORT_IN_LINUX | PORT_DRAINING), 0) &&
         is_for_linux(frame, packet, table, port_flags))
         return REASON_LINUX_CONNECTION;
-    /* What a dead program left has no effect. */
-    if (port_flags & PORT_FLOODED && cookie_is_plain_syn(frame, packet) &&
-        has_socket(SLOT_FIRST_SEAT + seat))
+    /* Only the program that gets the ACK can read its cookie, and a dead one gets none. */
+    if (asks_for_cookie(frame, packet, port_flags) &&
+        has_socket(queue_slot(seat, frame->rx_queue_index)))
         return SYN_FOR_FIRST_SEAT + seat;
 
     const __u32 longest = table->longest_frame;
@@ -136,7 +142,12 @@ __noinline enum reason steer_among_seats(struct xdp_md *frame, const struct pack
         if (!table->is_followed)
             break;
     }
-    return first_alive == LAYOUT_SEATS ? miss : relay(frame, first_alive);
+    const struct steering *first = table_of(first_alive);
+    if (!first)
+        return miss;
+    if (asks_for_cookie(frame, packet, first->ports[packet->destination.port] & heeded_flags))
+        return SYN_FOR_FIRST_SEAT + first_alive;
+    return relay(frame, first_alive);
 }
 
 /* In line are the two that count for a lone program: its own frames, and Linux's other ports. */

@@ -39,33 +39,62 @@ static uint32_t answered_in_xdp(const volatile struct cookie_terms *terms, int n
     return sum;
 }
 
-/* Any cookie of a worker's starts a flood, since it sends one only when it has no room. */
-static void follow_flood(struct flood *flood, const volatile struct cookie_terms *terms, int number,
-                         uint64_t now)
+static bool is_on_port(const struct listening_port *listener, uint16_t port)
 {
-    const struct flood before = {.sent = flood->sent,
-                                 .accepted = flood->accepted,
-                                 .answered_in_xdp = flood->answered_in_xdp};
-    flood->sent = flood->shared.cookies_sent;
-    if (!flood->quiet_at && flood->sent == before.sent)
-        return;
-    flood->accepted = flood->shared.cookies_accepted;
-    flood->answered_in_xdp = answered_in_xdp(terms, number);
+    return listener->users > 0 && listener->is_steered && listener->endpoint.port == port;
+}
 
-    const int64_t unanswered =
-        (int32_t)(flood->sent - before.sent + flood->answered_in_xdp - before.answered_in_xdp -
-                  flood->accepted + before.accepted);
-    const int64_t left = flood->quiet_at
-                             ? (int64_t)(flood->quiet_at - now) + unanswered * US_PER_UNANSWERED
-                             : CALM_US;
-    flood->quiet_at = left > 0 ? now + min_u64(left, CALM_US) : 0;
-    if (flood->quiet_at) {
-        flood->shared.until = now + COOKIE_LEASE_US;
-    } else {
-        flood->shared.until = now;
-        /* Those that were sent meanwhile are no sign of a new one. */
-        flood->sent = flood->shared.cookies_sent;
+/* Returns how many of the port's cookies its workers have sent since the last call. */
+static uint32_t take_counts(struct pillion *stack, uint16_t port, int64_t *balance)
+{
+    uint32_t sent = 0;
+    for (int i = 0; i < MAX_LISTENERS; i++) {
+        if (is_on_port(&stack->listeners[i], port)) {
+            sent += atomic_exchange(&stack->floods.of[i].shared.cookies_sent, 0);
+            *balance -= atomic_exchange(&stack->floods.of[i].shared.cookies_accepted, 0);
+        }
     }
+    *balance += sent;
+    return sent;
+}
+
+/* Any cookie of a worker's starts a flood, since it sends one only when it has no room. */
+static void follow_flood(struct pillion *stack, int number, uint64_t now)
+{
+    struct flood *flood = &stack->floods.of[number];
+    const uint16_t port = stack->listeners[number].endpoint.port;
+    const bool was_on = flood->quiet_at != 0;
+
+    if (!take_counts(stack, port, &flood->balance) && !was_on)
+        return;
+    const uint32_t answered = answered_in_xdp(pipeline_cookie_terms(stack->pipeline), number);
+    flood->balance = was_on ? flood->balance + (answered - flood->answered_in_xdp) : 0;
+    flood->answered_in_xdp = answered;
+    if (flood->balance > 0) {
+        flood->quiet_at += flood->balance * US_PER_UNANSWERED;
+        flood->balance = 0;
+    }
+    if (!was_on || flood->quiet_at > now + CALM_US)
+        flood->quiet_at = now + CALM_US;
+    else if (flood->quiet_at <= now)
+        flood->quiet_at = 0;
+
+    /* It ends in the past, or a worker with an old clock would start the next one. */
+    const uint64_t until = flood->quiet_at ? now + COOKIE_LEASE_US : now - REVIEW_INTERVAL_US;
+    for (int i = number; i < MAX_LISTENERS; i++)
+        if (is_on_port(&stack->listeners[i], port))
+            stack->floods.of[i].shared.until = until;
+}
+
+static bool is_first_on_port(const struct pillion *stack, int number)
+{
+    const uint16_t port = stack->listeners[number].endpoint.port;
+    if (!is_on_port(&stack->listeners[number], port))
+        return false;
+    for (int i = 0; i < number; i++)
+        if (is_on_port(&stack->listeners[i], port))
+            return false;
+    return true;
 }
 
 /* False unless every worker has that listener, so that any flow's owner takes the ACK. */
@@ -85,11 +114,6 @@ static bool read_offer(const struct pillion_worker *worker, int number, struct c
         .timestamps = said.timestamps,
     };
     return true;
-}
-
-static bool is_on_port(const struct listening_port *listener, uint16_t port)
-{
-    return listener->users > 0 && listener->is_steered && listener->endpoint.port == port;
 }
 
 /* XDP tells no addresses apart, so all that is steered on the port must say the same. */
@@ -148,14 +172,6 @@ static void renew_lease(const struct pillion_worker *worker, volatile struct coo
     terms->leave = floods->tx.arrives ? COOKIE_LEAVE_ALL : COOKIE_LEAVE_TRIAL;
 }
 
-/* A port's listeners are flooded together, since XDP answers for them all. */
-static void lend_flood_to_port(struct pillion *stack, uint16_t port, uint64_t until)
-{
-    for (int i = 0; i < MAX_LISTENERS; i++)
-        if (is_on_port(&stack->listeners[i], port))
-            stack->floods.of[i].shared.until = until;
-}
-
 static void tell_xdp(struct pillion_worker *worker, volatile struct cookie_terms *terms, int number)
 {
     struct pillion *stack = worker->stack;
@@ -170,7 +186,6 @@ static void tell_xdp(struct pillion_worker *worker, volatile struct cookie_terms
     flood->port_in_xdp = answers ? port : 0;
     if (!answers)
         return;
-    lend_flood_to_port(stack, port, flood->shared.until);
     terms->offers[number] = offer;
     terms->offer_of_port[port] = (uint8_t)number;
     atomic_thread_fence(memory_order_release);
@@ -188,7 +203,10 @@ static void review(struct pillion_worker *worker)
 
     floods->any_is_on = false;
     for (int number = 0; number < MAX_LISTENERS; number++) {
-        follow_flood(&floods->of[number], terms, number, now);
+        if (is_first_on_port(stack, number))
+            follow_flood(stack, number, now);
+        else
+            floods->of[number].quiet_at = 0;
         floods->any_is_on |= floods->of[number].quiet_at != 0;
     }
     if (floods->any_is_on && !floods->stay_in_workers) {

@@ -7,12 +7,12 @@
 #include "runtime/listening_port.h"
 #include "tcp/flood.h"
 
+/* The listeners of one port have one flood, which is kept with the first of them. */
 struct flood {
     struct tcp_flood shared;
-    /* The counts at the last review. */
-    uint32_t sent;
-    uint32_t accepted;
-    uint32_t answered_in_xdp;
+    uint32_t answered_in_xdp; /* its count at the last review */
+    /* Cookies sent less those accepted, if that is negative: an earlier review saw them sent. */
+    int64_t balance;
     uint64_t quiet_at;    /* 0 unless it is on */
     uint16_t port_in_xdp; /* 0 unless XDP has been told to answer */
 };

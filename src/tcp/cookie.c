@@ -17,6 +17,7 @@ enum {
     SCALE_SHIFT = 3,
     NO_SCALE = 15,
     MSS_BITS = 7,
+    GUESSES_A_SECOND = 32,
     CLOCK_LEAD = SECONDS(1),
     /* RFC 7323 §5.4: more than the fastest timestamp clock advances in a cookie's life. */
     LIFE_IN_TICKS = 1 << 18,
@@ -128,6 +129,11 @@ bool cookie_supersedes(struct tcp_stack *stack, const struct segment *ack,
     bool is_of_earlier =
         present->timestamps && header->options & OPTION_TIMESTAMPS &&
         seq_between(header->ts_value, present->ts_recent - LIFE_IN_TICKS, present->ts_recent - 1);
+    if (is_of_present || is_of_earlier)
+        return false;
+    /* RFC 5961 §3: 24 bits must not be a cheaper way to end a connection than a reset's 32. */
+    if (present->is_alive && !allowance_take(&stack->cookie_guesses, GUESSES_A_SECOND, stack->now))
+        return false;
     struct segment_header syn;
-    return !is_of_present && !is_of_earlier && cookie_read(stack, ack, &syn);
+    return cookie_read(stack, ack, &syn);
 }

@@ -20,7 +20,7 @@ struct tcp_flood {
      * stands in for it, and no SYN-ACK is repeated.
      */
     _Atomic uint64_t until;
-    /* Counted by the stacks. They wrap. */
+    /* Counted by the stacks, and taken by the caller. */
     atomic_uint cookies_sent;
     atomic_uint cookies_accepted;
 };

@@ -208,8 +208,9 @@ static void refuse_text(struct tcp_stack *stack, struct tcp_connection *c,
 __attribute__((cold)) static void yield_to_cookie(struct tcp_stack *stack, struct tcp_connection *c,
                                                   const struct segment *segment)
 {
+    const bool has_only_its_fin = c->holder == HELD_AS_ORPHAN && c->sending.length == 0;
     const struct incarnation present = {c->snd_una - c->entry.ever_acked, c->snd_nxt, c->ts_recent,
-                                        c->timestamps};
+                                        c->timestamps, !has_only_its_fin};
     if (!cookie_supersedes(stack, segment, &present))
         return;
     stack->counters.connections_reset++;

@@ -64,6 +64,7 @@ struct tcp_stack {
     uint64_t cookies_until;
     struct period_key cookie_keys[KEPT_COOKIE_KEYS];
     struct allowance stray_resets;
+    struct allowance cookie_guesses;
 };
 
 struct tcp_listener {
@@ -221,6 +222,7 @@ struct incarnation {
     uint32_t snd_nxt;
     uint32_t ts_recent;
     bool timestamps;
+    bool is_alive; /* its end would lose something */
 };
 
 /*

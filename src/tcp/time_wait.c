@@ -90,7 +90,7 @@ static bool reopen_by_cookie(struct tcp_stack *stack, struct time_wait *wait,
                              const struct segment *ack)
 {
     const struct incarnation ended = {wait->snd_nxt - wait->entry.ever_acked, wait->snd_nxt,
-                                      wait->ts_recent, wait->timestamps};
+                                      wait->ts_recent, wait->timestamps, false};
     if (!cookie_supersedes(stack, ack, &ended))
         return false;
     stack->counters.time_wait_reused++;

@@ -11,6 +11,7 @@ from scapy.layers.inet import TCP, IPOption_NOP
 
 from pillion_lab.flood import SPOOFED, Flood, let_xdp_tx_arrive, route_spoofed
 from pillion_lab.httpd import Httpd
+from pillion_lab.programs import find_program
 from pillion_lab.waiting import wait_until
 from routing import ip, start_as_nobody
 from siege import IN_WORKER, IN_XDP, SMALLEST, Actor, await_sole_sender, besiege, rise
@@ -253,3 +254,45 @@ def test_memory_stays_flat(testbed, serve, sender):
     flood.stop()
     assert resident_bytes(server.process) - early < 1 << 20
     assert early - idle < 8 << 20
+
+
+class Listeners:
+    """Port 80 over IPv4 and IPv6, and port 81, which tells the counters."""
+
+    port = 80
+
+    def __init__(self, testbed, build, second_dscp):
+        self._testbed = testbed
+        dut = testbed.dut
+        route_spoofed(testbed)
+        let_xdp_tx_arrive(testbed)
+        words = f"{dut.address(4)} 80 0 {dut.address(6)} 80 {second_dscp} :: 81 0".split()
+        program = find_program("tests/netns/listeners", build)
+        self.process = dut.start([program, dut.interface.name, *words])
+        self.process.wait_for_line("listening")
+
+    def counters(self, family=4, port=81):
+        with self._testbed.peer.connect(self._testbed.dut.address(family), port) as client:
+            return {name: int(n) for name, n in map(str.split, client.makefile())}
+
+    def needs_cookie(self, family, port):
+        before = self.counters()["syn_cookies_accepted"]
+        return self.counters(family, port)["syn_cookies_accepted"] > before
+
+
+@pytest.mark.slow
+def test_a_flood_is_one_ports_and_its_real_clients_do_not_prolong_it(testbed, build):
+    server = Listeners(testbed, build, second_dscp=0)
+    trickle = besiege(testbed, server, IN_XDP)
+    assert server.needs_cookie(6, 80)
+    assert not server.needs_cookie(4, 81)
+    trickle.stop()
+    wait_until(lambda: not server.needs_cookie(6, 80), "the flood's end", timeout=30)
+    server.process.kill()
+
+
+def test_xdp_does_not_speak_for_listeners_that_differ(testbed, build):
+    server = Listeners(testbed, build, second_dscp=8)
+    besiege(testbed, server, IN_WORKER)
+    assert server.counters()[IN_XDP] == 0
+    server.process.kill()

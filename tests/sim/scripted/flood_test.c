@@ -128,6 +128,21 @@ script(a_cookie_supersedes_the_connection_of_a_peer_that_restarted)
     app_accept(0);
 }
 
+script(guesses_at_a_cookie_that_would_end_a_connection_are_few)
+{
+    share_flood();
+    establish();
+    flood_for(2000);
+    take_foreign_cookie(scene.peer_iss + 0x40000000);
+    for (uint32_t guess = 1; guess <= 100; guess++)
+        peer_acks(1 + (guess << 8));
+    peer_acks(1);
+    assert_int_equal(tcp_error(CONNECTION), 0);
+    ignore_for(100);
+    peer_acks(1);
+    assert_int_equal(tcp_error(CONNECTION), ECONNRESET);
+}
+
 script(a_late_copy_of_the_first_ack_supersedes_nothing)
 {
     share_flood();

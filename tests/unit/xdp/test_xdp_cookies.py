@@ -264,3 +264,14 @@ def test_each_seat_has_its_own_terms_and_a_dead_one_has_none(rig, oracle, xdp_so
     second = Flooded(rig, oracle, seat=1)
     assert rig.judge(syn) == RELAYED
     assert second.answer(Terms(cookie_key=b"another seat's key"[:16]), syn)
+
+
+def test_on_a_shared_port_the_cookie_is_of_the_program_that_gets_the_ack(flooded, xdp_socket):
+    rig = flooded.rig
+    rig.clear_sockets()
+    rig.add_endpoint(HOST[4], seat=1)
+    rig.set_port(PORT, ANY_IP, seat=1)
+    for seat in (0, 1):
+        rig.set_alive(seat, xdp_socket)
+    rig.set_socket(0, xdp_socket, seat=1)
+    assert not flooded.answer(Terms(), frame(ip(4), tcp()))
