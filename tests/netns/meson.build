@@ -7,6 +7,7 @@ custom_target(
 
 executable('dropper', 'dropper.c', dependencies: [pillion_shared, threads])
 executable('hoarder', 'hoarder.c', dependencies: pillion_shared)
+executable('listeners', 'listeners.c', dependencies: pillion_shared)
 executable('router', 'router.c', dependencies: pillion_shared)
 shared_module('model-rss', 'model_rss.c')
 
