@@ -1,7 +1,10 @@
 """The commands that send frames onward, and frames to try them on."""
 
+import ctypes
 import json
+import os
 import socket
+import struct
 import time
 from contextlib import contextmanager
 
@@ -37,12 +40,25 @@ class Pillion(Operator):
     def spread_packets(self):
         return {row["cpu"]: row["packets"] for row in self.json("spread show")["cpus"]}
 
-    def map_names(self):
+    def maps(self):
+        """The ids of the pipeline's maps, by name."""
+
         def show(kind, number):
             return json.loads(self.host.run(["bpftool", "-j", kind, "show", "id", number]).stdout)
 
         maps = show("prog", self.host.xdp_program().id)["map_ids"]
-        return {show("map", number)["name"] for number in maps}
+        return {show("map", number)["name"]: number for number in maps}
+
+    @contextmanager
+    def lock_held(self, stage):
+        """As by another command, which is in the middle of a change."""
+        libbpf = ctypes.CDLL("libbpf.so.1")
+        lock = libbpf.bpf_map_get_fd_by_id(self.maps()[f"{stage}_lock"])
+        token, other_end = socket.socketpair(type=socket.SOCK_DGRAM)
+        with token, other_end, os.fdopen(lock, "rb", buffering=0):
+            value = struct.pack("=Q", token.fileno())
+            assert libbpf.bpf_map_update_elem(lock, bytes(4), value, ctypes.c_uint64(0)) == 0
+            yield
 
     @contextmanager
     def running_program(self):

@@ -2,6 +2,8 @@
 
 import itertools
 import random
+import signal
+from pathlib import Path
 
 import pytest
 from scapy.layers.inet import ICMP, TCP, UDP, fragment
@@ -18,6 +20,7 @@ from scapy.packet import Raw
 from onward import NEXT_HOP, SOURCE, VICTIM, Pillion, cable, ip
 from pillion_lab.bpf import Action
 from pillion_lab.flood import let_xdp_tx_arrive
+from pillion_lab.waiting import wait_until
 from transfers import SMALL
 
 ROUTER, HERE = "02:00:00:00:bb:01", "02:00:00:00:cc:01"
@@ -190,19 +193,26 @@ def test_it_comes_and_goes_under_a_running_server(testbed, pillion, build, site)
         pillion.run("scrub add", 100, 200)
         assert pillion.pairs()[100]["sent_packets"] == 0
 
-        assert "scrub_banks" in pillion.map_names()
+        assert "scrub_banks" in pillion.maps()
         pillion.run("scrub del", 100, 101)
-        assert "scrub_banks" not in pillion.map_names()
+        assert "scrub_banks" not in pillion.maps()
         assert pillion.pairs() == {}
         assert_served(client)
 
 
-def test_commands_at_once_lose_no_pair_while_the_stage_goes_off(testbed, attached):
+@pytest.mark.commands("bpftool")
+def test_a_pair_is_not_lost_with_a_stage_that_goes_off_meanwhile(testbed, attached):
     attached.run("scrub add", 9, 10)
-    commands = [("scrub del", 9), *(("scrub add", dirty, 200) for dirty in range(100, 104))]
-    for process in [testbed.dut.start(attached.command(*words)) for words in commands]:
-        assert process.wait() == 0, process.describe()
-    assert list(attached.pairs()) == [100, 101, 102, 103]
+    with attached.lock_held("scrub"):
+        adding = testbed.dut.start(attached.command("scrub add", 100, 200))
+        process = Path(f"/proc/{adding.pid}")
+        wait_until(lambda: "bpf-map" in (process / "maps").read_text(), "it to open the stage")
+        adding.send_signal(signal.SIGSTOP)
+        wait_until(lambda: "(stopped)" in (process / "status").read_text(), "it to stop")
+    attached.run("scrub del", 9)
+    adding.send_signal(signal.SIGCONT)
+    assert adding.wait() == 0, adding.describe()
+    assert list(attached.pairs()) == [100]
 
 
 def test_loops_and_bad_input_are_refused_and_change_nothing(pillion):

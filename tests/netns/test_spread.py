@@ -268,9 +268,9 @@ def test_a_running_servers_frames_are_not_spread(testbed, pillion, build, site, 
     assert testbed.peer.run(["curl", "-s", testbed.dut.url("/small")]).stdout.encode() == SMALL
     assert pillion.spread_packets() == dict.fromkeys(CPUS, 0)
 
-    assert "spread_queues" in pillion.map_names()
+    assert "spread_queues" in pillion.maps()
     pillion.run("spread off")
-    assert "spread_queues" not in pillion.map_names()
+    assert "spread_queues" not in pillion.maps()
 
 
 def test_bad_input_is_refused_and_changes_nothing(build, testbed, pillion, tmp_path):
