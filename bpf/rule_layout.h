@@ -57,6 +57,12 @@ struct rule_prefix {
     __u64 mask[2];
 };
 
+enum rule_prefixes {
+    RULE_HAS_SOURCE = 1 << 0,
+    RULE_HAS_DESTINATION = 1 << 1,
+};
+
+/* It has no padding, so that it can be compared as bytes. */
 struct rule_entry {
     struct rule_terms terms;
     __u8 action; /* enum rule_action */
@@ -72,8 +78,7 @@ struct rule_entry {
     __u8 ipv4_bits;
     __u8 ipv6_bits;
     /* Only editors read the rest. */
-    __u8 has_source : 1;
-    __u8 has_destination : 1;
+    __u8 prefixes; /* enum rule_prefixes */
     __u32 id;
     __u32 rate;
     __u32 burst;

@@ -48,23 +48,21 @@ static struct prefix prefix_from(const struct rule_prefix *stored)
 
 struct rule_entry entry_from_rule(const struct rule *rule)
 {
-    struct rule_entry entry;
-
-    /* Entries are compared as bytes. */
-    memset(&entry, 0, sizeof(entry));
-    entry.id = rule->id;
-    entry.action = rule->action;
-    entry.is_dry_run = rule->is_dry_run;
-    entry.terms.source_port = rule->source_port;
-    entry.terms.destination_port = rule->destination_port;
-    entry.terms.length = rule->length;
-    entry.has_source = rule->has_source;
-    entry.has_destination = rule->has_destination;
-    entry.rate = rule->rate;
-    entry.burst = rule->burst;
-    entry.is_per_source = rule->is_per_source;
-    entry.ipv4_bits = rule->ipv4_bits;
-    entry.ipv6_bits = rule->ipv6_bits;
+    struct rule_entry entry = {
+        .id = rule->id,
+        .action = rule->action,
+        .is_dry_run = rule->is_dry_run,
+        .terms = {.source_port = rule->source_port,
+                  .destination_port = rule->destination_port,
+                  .length = rule->length},
+        .prefixes = (rule->has_source ? RULE_HAS_SOURCE : 0) |
+                    (rule->has_destination ? RULE_HAS_DESTINATION : 0),
+        .rate = rule->rate,
+        .burst = rule->burst,
+        .is_per_source = rule->is_per_source,
+        .ipv4_bits = rule->ipv4_bits,
+        .ipv6_bits = rule->ipv6_bits,
+    };
 
     if (rule->protocol == IPPROTO_AH)
         ask(&entry.terms, FACT_AUTHENTICATED, FACT_AUTHENTICATED);
@@ -101,8 +99,8 @@ struct rule rule_from_entry(const struct rule_entry *entry)
         .action = entry->action,
         .is_dry_run = entry->is_dry_run,
         .protocol = protocol_in(terms),
-        .has_source = entry->has_source,
-        .has_destination = entry->has_destination,
+        .has_source = entry->prefixes & RULE_HAS_SOURCE,
+        .has_destination = entry->prefixes & RULE_HAS_DESTINATION,
         .has_ports = terms->mask & FACT_HAS_PORTS,
         .source = prefix_from(&entry->source),
         .destination = prefix_from(&entry->destination),

@@ -48,7 +48,7 @@ static int make_bench(const struct rule_set *rules, struct bench **made)
 
     *made = NULL;
     if (cpus < 0)
-        return cpus;
+        return -ENODEV;
     struct bench *bench = calloc(1, sizeof(*bench) + (size_t)cpus * sizeof(*bench->by_cpu));
     if (!bench)
         return -ENOMEM;

@@ -8,6 +8,7 @@ from scapy.layers.inet6 import (
     IPv6ExtHdrHopByHop,
     IPv6ExtHdrRouting,
 )
+from scapy.layers.ipsec import AH
 from scapy.layers.l2 import ARP, Dot1Q
 from xdp_frames import HOST, PEER, STRANGER, TAGS, destination_options, frame, ip, tcp, udp
 from xdp_rig import STEERED
@@ -22,7 +23,9 @@ DISGUISES = {
     "ipv4-options": ([ip(4, options=[IPOption_NOP()] * 40)], 34),
     "ipv4-first-fragment": ([ip(4, flags="MF")], 34),
     "ipv4-later-fragment": ([ip(4, frag=100, proto=17)], 34),
+    "ipv4-ah": ([ip(4), AH(nh=17, payloadlen=1)], 38),
     "ipv6": ([ip(6)], 54),
+    "ipv6-ah": ([ip(6), AH(nh=17, payloadlen=1)], 58),
     "hop-by-hop": ([ip(6), IPv6ExtHdrHopByHop()], 58),
     "segments-left": ([ip(6), IPv6ExtHdrRouting(addresses=[HOST[6]], segleft=1)], 58),
     "eight-headers": ([ip(6), *[destination_options()] * 8], 114),
@@ -91,3 +94,18 @@ def test_payload_of_a_later_fragment_is_not_read_as_a_header(guarded):
     looks_like_options_then_udp = bytes([17]) + bytes(15)
     header = IPv6ExtHdrFragment(offset=100, nh=60)
     assert guarded.judge(frame(ip(6), header, looks_like_options_then_udp)) == FRAGMENT
+
+
+@pytest.mark.parametrize(
+    "hiding",
+    [
+        frame(*[Dot1Q(vlan=0)] * 9, ip(4), udp()),
+        frame(ip(6), *[destination_options()] * 9, udp()),
+        frame(ip(6), IPv6ExtHdrFragment(m=1, nh=60)),
+        frame(ip(6), IPv6ExtHdrFragment(m=1, nh=60)) + bytes([6]) + bytes(27),
+    ],
+    ids=["nine-tags", "nine-headers", "split-chain", "chain-in-padding"],
+)
+def test_what_may_hide_udp_is_dropped_only_when_asked(guarded, rig, hiding):
+    assert guarded.judge(hiding) == "xdp_dropped_hidden_headers"
+    assert rig.judge(hiding).startswith("xdp_passed_")

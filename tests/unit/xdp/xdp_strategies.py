@@ -81,24 +81,34 @@ addresses = {
 }
 ports = mostly(PORTS, words)
 header_words = mostly([5], st.integers(0, 15), odds=4)
-fragment_fields = mostly([0, 0x4000], st.sampled_from([1 << bit for bit in range(16)]))
+fragment_fields = mostly(
+    [0, 0x4000], st.sampled_from([0x2000] * 12 + [1 << bit for bit in range(16)]), odds=4
+)
+# 0 stands for the rest of the frame. The others end within or near the headers.
+ip_lengths = mostly([0], st.sampled_from([4, 8, 12, 20, 24, 28, 36, 1000]))
+# What follows the ports: UDP's length, and TCP's flags.
+transport_tails = st.sampled_from(
+    [b"", *(struct.pack("!H7xB2x", *pair) for pair in [(0, 0x02), (20, 0x12), (3000, 0x91)])]
+)
 extension_counts = mostly([0], st.integers(1, 3), odds=2)
 # Plain headers in front, without which a long chain would hardly ever be free of other faults.
 padding_counts = mostly([0], st.integers(5, 9), odds=3)
 extension_kinds = st.sampled_from(EXTENSIONS)
 extension_lengths = mostly([0, 1], st.sampled_from([2, 255]))
-extension_fields = mostly([0], st.sampled_from([1, 7, 8, 0x100, 0x8000]))
-protocols = {v: mostly([TCP, TCP, ICMP[v], ICMP[v], UDP, UDP], octets) for v in ICMP}
+extension_fields = mostly([0], st.sampled_from([1, 1, 7, 8, 0x100, 0x8000]), odds=3)
+protocols = {v: mostly([TCP, TCP, ICMP[v], ICMP[v], UDP, UDP], st.just(AH) | octets) for v in ICMP}
+hop_limits = st.sampled_from([255, 64])
 quoted_protocols = mostly([TCP], st.sampled_from([UDP, *ICMP.values()]))
-icmp_types = {v: mostly(errors, st.integers(0, 13) | octets) for v, errors in ICMP_ERRORS.items()}
+icmp_types = {v: mostly(errors, st.integers(0, 13) | st.integers(129, 138) | octets, odds=4) for v, errors in ICMP_ERRORS.items()}
 quoted_sources = {v: mostly([None], addresses[v]) for v in ICMP}
-tags = mostly([[]], st.lists(st.sampled_from(VLAN_TAGS), min_size=1, max_size=3))
+deep_tags = st.integers(8, 9).map(lambda count: [VLAN_TAGS[0]] * count)
+tags = mostly([[]], st.lists(st.sampled_from(VLAN_TAGS), min_size=1, max_size=3) | deep_tags)
 ethertypes = {4: mostly([IPV4], words, odds=20), 6: mostly([IPV6], words, odds=20)}
 
 
 def ipv4_header(draw, protocol, source, destination):
     size = draw(header_words)
-    fixed = struct.pack("!B5xHxB2x", 0x40 | size, draw(fragment_fields), protocol)
+    fixed = struct.pack("!BxH2xHxB2x", 0x40 | size, draw(ip_lengths), draw(fragment_fields), protocol)
     return (fixed + source + destination).ljust(4 * size, b"\1")
 
 
@@ -114,7 +124,8 @@ def ipv6_header(draw, protocol, source, destination):
     for _ in range(draw(padding_counts)):
         extensions = struct.pack("!B7x", protocol) + extensions
         protocol = DESTINATION_OPTIONS
-    return struct.pack("!B5xBx", 0x60, protocol) + source + destination + extensions
+    fixed = struct.pack("!B3xHBB", 0x60, draw(ip_lengths), protocol, draw(hop_limits))
+    return fixed + source + destination + extensions
 
 
 @st.composite
@@ -129,6 +140,8 @@ def built_frames(draw):
         source = draw(quoted_sources[version]) or here
         quoted = ip_header(draw, draw(quoted_protocols), source, there)
         data = struct.pack("!B7x", draw(icmp_types[version])) + quoted + data + bytes(4)
+    else:
+        data += draw(transport_tails)
     link = bytes(12) + b"".join(struct.pack("!HH", tag, 7) for tag in draw(tags))
     link += draw(ethertypes[version]).to_bytes(2)
     return link + ip_header(draw, protocol, there, here) + data

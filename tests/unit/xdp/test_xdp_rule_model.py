@@ -1,0 +1,93 @@
+"""The rules against a model: briefly and always alike, or for $PILLION_FUZZ_SECONDS."""
+
+import os
+import time
+from collections import Counter
+from ipaddress import ip_network
+
+import pytest
+from hypothesis import HealthCheck, given, settings
+from hypothesis import strategies as st
+from rule_model import STRAY, Model, Rule
+from rule_rig import HIDDEN, RULE
+from xdp_model import AH, ICMP, TCP, UDP, read
+from xdp_strategies import ADDRESSES, PORTS, frames, mostly
+
+SECONDS = int(os.environ.get("PILLION_FUZZ_SECONDS", "0"))
+
+
+def perhaps(strategy, odds=3):
+    return mostly([None], strategy, odds)
+
+
+def ranges(ends):
+    pairs = st.lists(st.sampled_from(ends), min_size=2, max_size=2)
+    return pairs.map(lambda pair: range(min(pair), max(pair) + 1))
+
+
+@st.composite
+def rules(draw):
+    version = draw(st.sampled_from([4, 6]))
+    known = [address for address in ADDRESSES[version] if not getattr(address, "ipv4_mapped", None)]
+    pairs = st.tuples(st.sampled_from(known), st.integers(0, known[0].max_prefixlen))
+    prefixes = perhaps(pairs.map(lambda pair: ip_network(pair, strict=False)), odds=4)
+    proto = draw(st.sampled_from([None, None, TCP, TCP, UDP, ICMP[version], AH]))
+    ports = perhaps(ranges([0, 79, *PORTS])) if proto in (None, TCP, UDP) else st.none()
+    flags = st.sampled_from([0, 0x02, 0x10, 0x81] if proto == TCP else [0])
+    tcp_set = draw(flags)
+    return Rule(
+        action=draw(st.sampled_from(["drop", "pass", "drop", "limit"])),
+        is_dry_run=draw(mostly([False], st.just(True), odds=4)),
+        proto=proto,
+        src=draw(prefixes),
+        dst=draw(prefixes),
+        sport=draw(ports),
+        dport=draw(ports),
+        length=draw(perhaps(ranges([0, 40, 41, 60, 100, 65535]), odds=4)),
+        tcp_set=tcp_set,
+        tcp_clear=draw(flags) & ~tcp_set,
+    )
+
+
+def variants(frame):
+    """As drawn, as padded, and if it is a first fragment, as the later ones of its datagram."""
+    yield from (frame, frame + bytes(range(16, 40)))
+    packet = read(frame)
+    if packet.position == 0 and packet.for_linux[0] == "fragment":
+        at = 20 if packet.address.version == 4 else 56 if frame[20] == 44 else None
+        for position in (8, 16) if at else ():
+            field = position if at == 56 else position // 8
+            yield frame[:at] + field.to_bytes(2) + frame[at + 2 :]
+
+
+@pytest.mark.slow
+@pytest.mark.unsanitized("the BPF object is the same in every build")
+def test_rules_agree_with_the_model(ruled):
+    reached = Counter()
+
+    @settings(
+        max_examples=60,
+        derandomize=not SECONDS,
+        database=None,
+        deadline=None,
+        suppress_health_check=list(HealthCheck),
+    )
+    @given(st.lists(rules(), min_size=2, max_size=4), st.lists(frames, min_size=25, max_size=25))
+    def agrees(chosen, drawn):
+        ruled.guard.run("rule flush")
+        ruled.add(*(rule.words() for rule in chosen))
+        counts = [0] * len(chosen)
+        for frame in (variant for one in drawn for variant in variants(one)):
+            expected, counted = model.outcome(chosen, frame)
+            assert ruled.judge(frame) in ((None, RULE) if expected == STRAY else (expected,))
+            reached[expected] += 1
+            for index in counted:
+                counts[index] += 1
+        assert ruled.listed("packets") == counts
+
+    model = Model()
+    end = time.monotonic() + SECONDS
+    while not reached or time.monotonic() < end:
+        agrees()
+    print(f"{reached.total()} frames: {dict(reached)}")
+    assert set(reached) == {None, RULE, HIDDEN, STRAY}
