@@ -30,6 +30,25 @@ static __always_inline bool someone_drops_udp(void)
     return false;
 }
 
+static __always_inline bool someone_is_blocked(void)
+{
+    const struct ban_summary *summary = summary_of_bans();
+    if (summary && summary->last_expiry_ns && bpf_ktime_get_boot_ns() < summary->last_expiry_ns)
+        return true;
+    if (!(stages & STAGE_LISTS))
+        return false;
+    const __u32 root = list_first_root();
+    return list_word_at(root).all || list_word_at(root | SECTION_IPV6).all;
+}
+
+int may_hide_from_guard(__u32 traits);
+
+/* Whether a list or --drop-udp might drop the frame, if it showed all. Rules see to their own. */
+__noinline int may_hide_from_guard(__u32 traits)
+{
+    return (traits & TRAIT_HIDES_ADDRESSES && someone_is_blocked()) || someone_drops_udp();
+}
+
 static __always_inline enum reason guard(struct xdp_md *frame, struct packet *packet)
 {
     if (is_blocked(packet))
@@ -42,7 +61,7 @@ static __always_inline enum reason guard(struct xdp_md *frame, struct packet *pa
     if (packet->protocol == IPPROTO_UDP)
         return someone_drops_udp() ? REASON_UDP : REASON_NONE;
     if (__builtin_expect(packet->traits & (TRAIT_HIDES_ADDRESSES | TRAIT_HIDES_PROTOCOL), 0) &&
-        ((packet->traits & TRAIT_HIDES_ADDRESSES && stages & STAGE_LISTS) || someone_drops_udp()))
+        may_hide_from_guard(packet->traits))
         return REASON_HIDDEN;
     return REASON_NONE;
 }

@@ -179,13 +179,15 @@ __noinline int parse_chain(struct xdp_md *frame, struct packet *packet, __u32 of
         return 0;
     struct chain chain = {offset, end_of_ip(frame, packet), next};
 
-#pragma nounroll
-    for (int walked = 0; is_extension(packet, chain.next); walked++) {
-        if (walked == MAX_EXTENSION_HEADERS)
-            return hide_protocol(packet, REASON_TOO_MANY_HEADERS);
+#pragma unroll
+    for (int walked = 0; walked < MAX_EXTENSION_HEADERS; walked++) {
+        if (!is_extension(packet, chain.next))
+            break;
         if (!parse_extension(frame, packet, &chain))
             return 0;
     }
+    if (is_extension(packet, chain.next))
+        return hide_protocol(packet, REASON_TOO_MANY_HEADERS);
     packet->protocol = chain.next;
     /* Reassembly would put the next fragment's bytes where this one has padding. */
     if (!(packet->traits & TRAIT_FIRST_FRAGMENT) ||

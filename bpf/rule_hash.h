@@ -2,26 +2,16 @@
 /* SipHash-1-3 of whole words, so that no sender can choose where in a table it lands. */
 #pragma once
 
+#include "cookie_hash.h"
+
 #include <linux/types.h>
 
 #include <bpf/bpf_helpers.h>
 
-static __always_inline __u64 rule_rotate(__u64 word, int bits)
-{
-    return word << bits | word >> (64 - bits);
-}
-
 static __always_inline void rule_hash_round(__u64 v[4])
 {
-    v[0] += v[1];
-    v[2] += v[3];
-    v[1] = rule_rotate(v[1], 13) ^ v[0];
-    v[3] = rule_rotate(v[3], 16) ^ v[2];
-    v[0] = rule_rotate(v[0], 32) + v[3];
-    v[2] += v[1];
-    v[1] = rule_rotate(v[1], 17) ^ v[2];
-    v[3] = rule_rotate(v[3], 21) ^ v[0];
-    v[2] = rule_rotate(v[2], 32);
+    sip_half_round(&v[0], &v[1], &v[2], &v[3], 13, 16);
+    sip_half_round(&v[2], &v[1], &v[0], &v[3], 17, 21);
 }
 
 static __always_inline __u64 rule_hash(__u64 key0, __u64 key1, const __u64 *words, const int count)

@@ -44,7 +44,7 @@ struct rule_range {
 
 /* In a rule, what it asks for. In a packet, what may be so: an unknown port is 0 to 65535. */
 struct rule_terms {
-    __u32 facts; /* enum rule_fact; 0 outside the mask */
+    __u32 facts; /* enum rule_fact */
     __u32 mask;  /* the facts that are asked for, or known */
     struct rule_range source_port;
     struct rule_range destination_port;

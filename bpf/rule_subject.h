@@ -118,6 +118,10 @@ static __always_inline void show_subject(struct xdp_md *frame, const struct pack
     subject->source[1] = word_pair(packet->source + 2);
     subject->destination[0] = word_pair(packet->destination.address);
     subject->destination[1] = word_pair(packet->destination.address + 2);
+    /* A dual-stack UDP socket takes IPv6 from ::ffff:a.b.c.d for IPv4 (RFC 4942 §2.2). */
+    if (packet->destination.ip_version == 6 && !subject->source[0] &&
+        packet->source[2] == bpf_htonl(0xffff))
+        subject->terms.mask &= ~FACT_IPV6;
 }
 
 /*

@@ -77,13 +77,19 @@ def within(possible, asked):
     return None if possible[0] <= asked[-1] and asked[0] <= possible[-1] else False
 
 
+def holds(prefix, address, packet):
+    if prefix is None or not getattr(packet.source, "ipv4_mapped", None):
+        return prefix is None or address in prefix
+    return None if address in prefix or (address.ipv4_mapped or address) in prefix else False
+
+
 def fit(rule, packet, shown):
     def carries(*protocols):
         return None if shown.protocol is None else shown.protocol in protocols
 
     answers = [
-        rule.src is None or packet.source in rule.src,
-        rule.dst is None or packet.address in rule.dst,
+        holds(rule.src, packet.source, packet),
+        holds(rule.dst, packet.address, packet),
         within(shown.sport, rule.sport),
         within(shown.dport, rule.dport),
         within(shown.length, rule.length),

@@ -4,13 +4,14 @@ import time
 from itertools import count
 
 import pytest
-from rule_rig import HIDDEN, LIMIT, RULE
+from rule_rig import HIDDEN, LIMIT, RULE, ruled_pipeline
 from scapy.layers.inet import ICMP, IPOption_NOP
 from scapy.layers.inet6 import IPv6ExtHdrFragment, IPv6ExtHdrHopByHop, IPv6ExtHdrRouting
 from scapy.layers.ipsec import AH
 from scapy.layers.l2 import Dot1AD, Dot1Q
 from xdp_frames import HOST, PEER, destination_options, frame, ip, tcp, udp
 
+BLOCKED = "xdp_dropped_blocked"
 TAGS = [[], [Dot1Q(vlan=7)], [Dot1Q(vlan=0, prio=5)], [Dot1AD(), Dot1Q()], [Dot1Q(vlan=0)] * 8]
 AUTHENTICATED = AH(nh=6, payloadlen=4, icv=bytes(12))
 DISGUISES = {
@@ -158,3 +159,15 @@ def test_pass_rule_lets_only_a_trickle_of_stray_fragments_through(ruled):
     ruled.program.run(fragments(4, 17, datagram(54), [1000])[1], repeat=100_000)
     most = 256 * (1 + time.monotonic() - start)
     assert 0 < 100_002 - ruled.listed("dropped")[1] <= most
+
+
+def test_no_disguise_hides_a_blocked_source(build, privileged):
+    with ruled_pipeline(build) as guarded:
+        guarded.guard.run("allow add", "198.19.0.0/16")
+        guarded.find_program()
+        assert guarded.judge(HIDING["nine-tags"]) is None
+        guarded.guard.run("block add", "--force", *PEER.values())
+        frames = [one for layers in DISGUISES.values() for one in disguises(layers, tcp())]
+        assert {guarded.judge(one) for one in frames} == {BLOCKED}
+        verdicts = {name: guarded.judge(hiding) for name, hiding in HIDING.items()}
+        assert verdicts == dict.fromkeys(HIDING, BLOCKED) | {"nine-tags": HIDDEN}

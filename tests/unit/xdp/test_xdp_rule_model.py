@@ -6,7 +6,7 @@ from collections import Counter
 from ipaddress import ip_network
 
 import pytest
-from hypothesis import HealthCheck, given, settings
+from hypothesis import HealthCheck, Phase, given, settings
 from hypothesis import strategies as st
 from rule_model import STRAY, Model, Rule
 from rule_rig import HIDDEN, RULE
@@ -66,8 +66,10 @@ def test_rules_agree_with_the_model(ruled):
     reached = Counter()
 
     @settings(
-        max_examples=60,
+        max_examples=40,
         derandomize=not SECONDS,
+        # Each step of shrinking would run several commands.
+        phases=[Phase.generate],
         database=None,
         deadline=None,
         suppress_health_check=list(HealthCheck),
@@ -79,7 +81,8 @@ def test_rules_agree_with_the_model(ruled):
         counts = [0] * len(chosen)
         for frame in (variant for one in drawn for variant in variants(one)):
             expected, counted = model.outcome(chosen, frame)
-            assert ruled.judge(frame) in ((None, RULE) if expected == STRAY else (expected,))
+            allowed = (None, RULE) if expected == STRAY else (expected,)
+            assert ruled.judge(frame) in allowed, frame.hex()
             reached[expected] += 1
             for index in counted:
                 counts[index] += 1

@@ -6,7 +6,7 @@ import time
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
-from rule_rig import LIMIT, RULE
+from rule_rig import HIDDEN, LIMIT, RULE
 from scapy.layers.inet import ICMP, IP
 from scapy.layers.inet6 import (
     ICMPv6EchoRequest,
@@ -43,25 +43,24 @@ SAMPLES = {
     "ping6": frame(ip(6), ICMPv6EchoRequest()),
     "gre": frame(ip(4, proto=47), bytes(8)),
     "ah": frame(ip(6), AH(nh=6, payloadlen=1), tcp(443, flags="A")),
-    "mapped": sent_by("::ffff:198.18.0.2", 9),
 }
 MATCHES = {
     "": " ".join(SAMPLES),
     "--proto tcp": "syn synack null6 ah",
-    "--proto udp": "dns dns6 routed mapped",
+    "--proto udp": "dns dns6 routed",
     "--proto icmp": "ping error",
     "--proto icmpv6": "ping6",
     "--proto 47": "gre",
     "--proto ah": "ah",
     "--src 198.18.0.2/31": "syn synack dns routed ping error gre",
     "--src 198.18.0.0/31": "",
-    "--src ::/0": "null6 dns6 ping6 ah mapped",
+    "--src ::/0": "null6 dns6 ping6 ah",
     "--src fd00::2 --dst fd00::/32": "null6 ping6 ah",
     "--dst 198.19.0.0/16": "routed",
     "--dst fd00:1::1": "dns6",
     "--dport 80": "syn routed",
     "--dport 81-82": "synack null6",
-    "--dport 0-65535": "syn synack null6 dns dns6 routed ah mapped",
+    "--dport 0-65535": "syn synack null6 dns dns6 routed ah",
     "--proto udp --dport 80": "routed",
     "--sport 53": "synack",
     "--tcp-set syn": "syn synack",
@@ -78,6 +77,14 @@ def test_rule_drops_what_it_names_and_nothing_else(ruled, match, names):
     ruled.add(f"drop {match}")
     verdicts = {name: ruled.judge(sample) for name, sample in SAMPLES.items()}
     assert verdicts == {name: RULE if name in names.split() else None for name in SAMPLES}
+
+
+def test_ipv6_from_a_mapped_address_escapes_no_rule_for_either_family(ruled):
+    ruled.add("pass --src 198.19.0.7", "drop --src 198.19.0.0/24")
+    assert ruled.judge(sent_by("::ffff:198.19.0.7")) == HIDDEN
+    assert ruled.judge(sent_by("::ffff:198.19.1.7")) is None
+    ruled.add("drop --src ::/0")
+    assert ruled.judge(sent_by("::ffff:198.19.1.7")) == HIDDEN
 
 
 def test_first_match_decides_and_counts(ruled):
