@@ -65,8 +65,10 @@ def test_a_feed_with_the_operators_own_network(guard):
     path = guard.file(PUBLIC_FEED)
     flagged = f"198.18.0.0/15 ({path}, line 3) covers this host's own subnet 198.18.0.0/24"
 
-    for env in (SESSION, None):
-        assert flagged in guard.refuses("block load", path, env=env)
+    assert flagged in guard.refuses("block load", path)
+    errors = guard.refuses("block load", path, env=SESSION)
+    assert flagged in errors
+    assert f"ssh session from {ADMIN}" in errors
     assert guard.passing(ADMIN, "198.18.0.3") == [ADMIN, "198.18.0.3"]
 
     guard.run("allow add", "198.18.0.3")

@@ -56,6 +56,7 @@ static bool apply(struct editor *editor)
     struct list_entry *entries = allocate(feed->count, sizeof(*entries));
     const uint64_t now = lists_now();
 
+    own_network_check(editor);
     for (size_t i = 0; i < feed->count; i++) {
         const int64_t own = feed->entries[i].seconds * SECOND;
         const int64_t lifetime =
@@ -111,9 +112,8 @@ static bool fits(const struct editor *editor, const struct contents *list)
 bool request_add(const struct request *request)
 {
     struct editor editor;
-    const bool is_done = editor_open(&editor, request, STAGE_LISTS) &&
-                         own_network_is_spared(&editor) && apply(&editor) && fits(&editor, NULL) &&
-                         editor_commit(&editor);
+    const bool is_done = editor_open(&editor, request, STAGE_LISTS) && apply(&editor) &&
+                         fits(&editor, NULL) && editor_commit(&editor);
     editor_close(&editor);
     return is_done;
 }
@@ -129,7 +129,7 @@ static bool replace(struct editor *editor, const struct contents *old)
                  request->file, request->list, old->count);
         return false;
     }
-    if (!own_network_is_spared(editor) || !apply(editor))
+    if (!apply(editor))
         return false;
     struct contents new = contents_of(editor);
     const size_t stayed = count_common(old, &new);

@@ -120,9 +120,9 @@ bool editor_commit(struct editor *editor)
     const struct request *request = editor->request;
 
     for (unsigned i = 0; i < editor->sessions.count; i++)
-        if (!spares_session(editor, &editor->sessions.flows[i]))
-            return false;
-    if (!editor_ok(editor, lists_commit(editor->lists, (uint64_t)request->caution.trial_ns)))
+        editor->is_refused |= !spares_session(editor, &editor->sessions.flows[i]);
+    if (editor->is_refused ||
+        !editor_ok(editor, lists_commit(editor->lists, (uint64_t)request->caution.trial_ns)))
         return false;
     lockout_announce_trial(&request->caution, request->device);
     return true;

@@ -11,6 +11,7 @@ struct editor {
     struct target target;
     struct lists *lists;
     struct ssh_sessions sessions; /* those that were not blocked when it opened */
+    bool is_refused; /* for want of --force; the other reasons are still to be logged */
 };
 
 /* Close it also after a failure. */

@@ -4,6 +4,7 @@
 #include <stdlib.h>
 
 #include "pillion/block/feed_formats.h"
+#include "pillion/block/flat_json.h"
 #include "pillion/block/prefix_text.h"
 
 enum {
@@ -114,6 +115,12 @@ static void settle_metadata(struct reading *reading, bool is_last)
 static void read_json(struct reading *reading, struct field line)
 {
     struct feed_reader *reader = &reading->reader;
+    struct field found;
+
+    if (flat_json_find(line.text, "cidr", &found)) {
+        feed_take(reader, field_trimmed(found.text, found.length), 0);
+        return;
+    }
     json_t *object =
         json_loadb(line.text, line.length, JSON_REJECT_DUPLICATES | JSON_DECODE_INT_AS_REAL, NULL);
     const json_t *cidr = json_object_get(object, "cidr");
@@ -233,7 +240,8 @@ static void read_line(struct reading *reading, const char *line)
         reader->feed->skipped++;
         return;
     }
-    if ((first == '#' || first == ';') && !is_row_after_all(&reader->table, line)) {
+    if ((first == '#' || first == ';' || strncmp(whole.text, "//", 2) == 0) &&
+        !is_row_after_all(&reader->table, line)) {
         read_comment(reading, whole.text);
         return;
     }

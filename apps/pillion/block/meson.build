@@ -10,6 +10,7 @@ feed_dep = declare_dependency(
     'feed_ipset.c',
     'feed_table.c',
     'fields.c',
+    'flat_json.c',
     'lines.c',
     'prefix_text.c',
     include_directories: [app_headers, internal_headers],

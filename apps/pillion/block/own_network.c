@@ -74,19 +74,17 @@ static bool spares(const struct editor *editor, const struct landmark *landmark)
     return !is_refused;
 }
 
-bool own_network_is_spared(const struct editor *editor)
+void own_network_check(struct editor *editor)
 {
     struct surroundings surroundings;
-    bool is_spared = true;
 
     if (editor->request->kind != LIST_BLOCK)
-        return true;
+        return;
     const int error = surroundings_read(&surroundings, editor->target.config.ifindex);
     if (error)
         log_line("warning: cannot ask the kernel for this host's subnets and gateways (%s); check "
                  "yourself that they are not listed",
                  strerror(-error));
     for (unsigned i = 0; i < surroundings.count; i++)
-        is_spared &= spares(editor, &surroundings.landmarks[i]);
-    return is_spared;
+        editor->is_refused |= !spares(editor, &surroundings.landmarks[i]);
 }

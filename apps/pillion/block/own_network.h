@@ -7,8 +7,8 @@
 
 /*
  * Call it before the change. Warns of the request's entries that cover a subnet or a gateway of
- * the interface, and returns false if one of them needs --force and lacks it.
+ * the interface, and has the editor refuse if one of them needs --force and lacks it.
  */
-bool own_network_is_spared(const struct editor *editor);
+void own_network_check(struct editor *editor);
 
 #endif

@@ -60,7 +60,7 @@ static void assert_complaint(struct feed feed, const char *expected)
 static const struct example readable[] = {
     {"", "", NULL},
     {"10.1.0.0/16\nfd00::1", BOTH, NULL},
-    {"; a\n# b\n\n \t\n 10.1.0.0/16 ; SBL1\nFD00:0::1#x\n", BOTH, NULL},
+    {"; a\n# b\n// c\n\n \t\n 10.1.0.0/16 ; SBL1\nFD00:0::1#x\n", BOTH, NULL},
     {"10.1.2.3/16\nfd00::1/127\n", "10.1.0.0/16 fd00::/127", NULL},
     {"10.1.2.3/255.255.0.0\n::ffff:10.2.3.4\n::ffff:a03:0/112",
      "10.1.0.0/16 10.2.3.4/32 10.3.0.0/16", NULL},

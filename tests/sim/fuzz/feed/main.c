@@ -1,7 +1,10 @@
 /* SPDX-License-Identifier: MIT */
 /* Feeds: whatever the bytes, entries are sound, messages are tame, and UTF-16 reads the same. */
+#include <jansson.h>
+
 #include "fuzz/fuzz.h"
 #include "pillion/block/feed.h"
+#include "pillion/block/flat_json.h"
 #include "pillion/block/prefix_text.h"
 
 static struct feed read_bytes(const void *bytes, size_t size, const char *column)
@@ -75,6 +78,21 @@ static void check_range(const uint8_t *ends)
     feed_free(&feed);
 }
 
+static void check_short_cut(const uint8_t *data, size_t size)
+{
+    char *line = strndup((const char *)data, size);
+    struct field found;
+
+    line[strcspn(line, "\n")] = '\0';
+    if (flat_json_find(line, "cidr", &found)) {
+        json_t *object = json_loads(line, JSON_REJECT_DUPLICATES, NULL);
+        const char *cidr = json_string_value(json_object_get(object, "cidr"));
+        REQUIRE(cidr && field_is(found, cidr));
+        json_decref(object);
+    }
+    free(line);
+}
+
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {
     static const char *const columns[] = {NULL, NULL, NULL, NULL, NULL, "2", "ip"};
@@ -83,6 +101,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
     check_soundness(&feed);
     check_as_utf16(&feed, data, size);
     feed_free(&feed);
+    check_short_cut(data, size);
     if (size >= 8)
         check_range(data + size - 8);
     return 0;
