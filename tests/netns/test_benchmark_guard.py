@@ -1,0 +1,112 @@
+"""Very short runs of the flood and guard experiments. They never check a speed."""
+
+import json
+import os
+import shlex
+from contextlib import ExitStack
+from pathlib import Path
+
+import pytest
+
+from pillion_lab.bpf import Action
+from pillion_lab.cli import main
+from pillion_lab.errors import LabError
+from pillion_lab.experiments.blocklists import mixed_lengths
+from pillion_lab.experiments.cpus import choose_cpus
+from pillion_lab.experiments.experiment import Settings
+from pillion_lab.experiments.filters import TRIE
+from pillion_lab.experiments.guard import Sizes, run_guard
+from pillion_lab.experiments.replay import Replay
+from pillion_lab.namespace import NAMESPACE_DIRECTORY
+from pillion_lab.programs import find_program
+from pillion_lab.workspace import Workspace
+
+pytestmark = [
+    pytest.mark.usefixtures("privileged", "build", "nothing_left_behind"),
+    pytest.mark.unsanitized("the lab is the subject"),
+    pytest.mark.commands("ethtool", "xdp-filter"),
+]
+
+
+@pytest.fixture
+def nothing_left_behind(monkeypatch):
+    """Other tests run meanwhile, so only what this one made is looked for."""
+    made = []
+    add_namespace = Workspace.add_namespace
+
+    def add_and_note(workspace, role):
+        made.append(workspace.directory)
+        made.append(NAMESPACE_DIRECTORY / (name := add_namespace(workspace, role)))
+        return name
+
+    def state():
+        children = Path(f"/proc/self/task/{os.getpid()}/children").read_text().split()
+        links = (Path(entry.path).resolve().name for entry in list(os.scandir("/proc/self/fd")))
+        return set(children), sum("bpf" in link for link in links), os.sched_getaffinity(0)
+
+    monkeypatch.setattr(Workspace, "add_namespace", add_and_note)
+    before = state()
+    yield
+    assert state() == before
+    assert [path for path in made if path.exists()] == []
+
+
+def run_flood(tmp_path, *arguments):
+    briefly = ["--repeats", "1", "--seconds", "0.2", "--results", str(tmp_path)]
+    status = main(["run", "flood", *briefly, *arguments])
+    [path] = tmp_path.glob("flood-*.json")
+    return status, json.loads(path.read_text())
+
+
+@pytest.mark.slow
+def test_every_server_meets_a_flood_and_really_answers_it(tmp_path, capsys):
+    status, results = run_flood(tmp_path, "--loads", "udp-close,syn-keep-alive")
+    assert [point["failure"] for point in results["points"] if "failure" in point] == []
+    assert status == 0
+    samples = {(p["contender"], p["load"][:3]): p["samples"][0] for p in results["points"]}
+    assert len(samples) == 8
+    for (contender, kind), sample in samples.items():
+        assert sample["packets"] > 0
+        assert (sample["answered"] > 0) == (kind == "syn")
+        assert (sample["cookies"] > 0) == (kind == "syn" and contender != "floor")
+        assert (sample["dropped_udp"] > 0) == (kind == "udp" and contender == "pillion")
+
+    report = capsys.readouterr().out
+    judged = [target for target in results["targets"] if target["status"] != "not run"]
+    assert len(judged) == 5
+    for target in judged:
+        [row] = [line for line in report.splitlines() if line.strip().startswith(target["target"])]
+        assert f"{target['ratio']:.2f}" in row
+
+
+def test_a_wrong_body_under_a_flood_fails_the_point(build, tmp_path):
+    impostor = tmp_path / "pillion-httpd"
+    floor = shlex.quote(str(find_program("pillion-floor", build)))
+    impostor.write_text(f'#!/bin/sh\nexec {floor} --dev "$2" --file "$0"\n')
+    impostor.chmod(0o755)
+    selection = ["--contenders=unguarded", "--loads=rst-close", f"--other-build={tmp_path}"]
+    status, results = run_flood(tmp_path, *selection)
+    assert status == 1
+    assert "wrong answers" in results["points"][0]["failure"]
+
+
+@pytest.mark.slow
+def test_every_filter_is_timed_and_every_target_judged():
+    settings = Settings(choose_cpus(), repeats=1, seconds=0)
+    outcome = run_guard(Sizes(addresses=200, prefixes=4000, sources=1000), settings)
+    points = outcome.record["points"]
+    assert [point["failure"] for point in points if "failure" in point] == []
+    assert len(points) == 22
+    assert all(point["median"] > 0 for point in points)
+    assert {target["status"] for target in outcome.record["targets"]} <= {"met", "missed"}
+
+
+@pytest.mark.parametrize("family", [4, 6])
+def test_one_wrong_verdict_among_many_sources_is_noticed(family):
+    blocklist = mixed_lengths(family, 2000, 1000)
+    sources = blocklist.sources["listed"]
+    sources[500] = blocklist.sources["unlisted"][0]
+    with ExitStack() as stack:
+        trie = TRIE.set_up(stack, Settings(choose_cpus()), blocklist)
+        with pytest.raises(LabError, match=r"^100 of 100,000 frames did not get XDP_DROP"):
+            Replay(stack, trie, family, sources).nanoseconds_a_frame(0, Action.DROP)
