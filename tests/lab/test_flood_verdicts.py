@@ -5,6 +5,7 @@ from dataclasses import replace
 
 import pytest
 
+from pillion_lab.cli import main
 from pillion_lab.experiments import flood, guard
 from pillion_lab.experiments.cpus import Cpus
 from pillion_lab.experiments.experiment import Settings
@@ -41,6 +42,13 @@ def judged_flood(changed=None, settings=SETTINGS, **changes):
 
 def missed(findings):
     return [finding.check.name for finding in findings if finding.status == "missed"]
+
+
+def test_both_are_listed_with_their_loads(capsys):
+    assert main(["list"]) == 0
+    listing = capsys.readouterr().out
+    assert listing.index("\nflood ") < listing.index("syn-close")
+    assert listing.index("\nguard ") < listing.index("unlisted-6")
 
 
 def test_a_sound_flood_run_meets_everything():

@@ -59,12 +59,17 @@ def run_flood(tmp_path, *arguments):
 
 
 @pytest.mark.slow
-def test_every_server_meets_a_flood_and_really_answers_it(tmp_path, capsys):
-    status, results = run_flood(tmp_path, "--loads", "udp-close,syn-keep-alive")
+@pytest.mark.parametrize(
+    ("load", "seconds", "verdicts"),
+    # A server that gets little CPU beside other tests needs time to start its cookies.
+    [("udp-close", "0.2", 2), ("syn-keep-alive", "1", 4)],
+)
+def test_every_server_meets_a_flood(tmp_path, capsys, load, seconds, verdicts):
+    status, results = run_flood(tmp_path, "--loads", load, "--seconds", seconds)
     assert [point["failure"] for point in results["points"] if "failure" in point] == []
     assert status == 0
     samples = {(p["contender"], p["load"][:3]): p["samples"][0] for p in results["points"]}
-    assert len(samples) == 8
+    assert len(samples) == 4
     for (contender, kind), sample in samples.items():
         assert sample["packets"] > 0
         assert (sample["answered"] > 0) == (kind == "syn")
@@ -73,7 +78,7 @@ def test_every_server_meets_a_flood_and_really_answers_it(tmp_path, capsys):
 
     report = capsys.readouterr().out
     judged = [target for target in results["targets"] if target["status"] != "not run"]
-    assert len(judged) == 5
+    assert len(judged) == verdicts
     for target in judged:
         [row] = [line for line in report.splitlines() if line.strip().startswith(target["target"])]
         assert f"{target['ratio']:.2f}" in row

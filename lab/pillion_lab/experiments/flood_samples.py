@@ -3,6 +3,7 @@
 import json
 import re
 import statistics
+import time
 from collections.abc import Callable
 from dataclasses import asdict, dataclass, replace
 from pathlib import Path
@@ -22,7 +23,7 @@ from pillion_lab.experiments.loads import (
 from pillion_lab.experiments.points import Point, serving
 from pillion_lab.experiments.samples import Sample
 from pillion_lab.experiments.stage import Stage
-from pillion_lab.flood import Flood, FloodKind, FloodReport, route_spoofed
+from pillion_lab.flood import Flood, FloodKind, FloodReport, let_xdp_tx_arrive, route_spoofed
 from pillion_lab.httpd import Httpd
 from pillion_lab.process import Process
 
@@ -30,6 +31,7 @@ FLOOD_RATE = 200_000
 KINDS: tuple[FloodKind, ...] = ("udp", "syn", "ack", "rst")
 BASES = (KEEP_ALIVE, CLOSE)
 _GRACE_SECONDS = 20
+_SECONDS_TO_START_COOKIES = 0.3
 
 
 @dataclass(frozen=True)
@@ -70,6 +72,8 @@ def _start_flood(stage: Stage, kind: FloodKind) -> Flood:
     seconds, cpu = stage.settings.seconds + _GRACE_SECONDS, stage.settings.cpus.client
     flood = Flood(stage.testbed, kind, rate=FLOOD_RATE, seconds=seconds, cpus=[cpu])
     let_preempt(flood.process.pid)
+    if kind == "syn":
+        time.sleep(_SECONDS_TO_START_COOKIES)
     return flood
 
 
@@ -102,6 +106,7 @@ def _defences(server: Server, stage: Stage) -> tuple[int, int]:
 
 def serve_under_flood(point: Point, stage: Stage) -> FloodSample:
     route_spoofed(stage.testbed)
+    let_xdp_tx_arrive(stage.testbed)
     with serving(point, stage) as server:
         idle = _resident_bytes(server.process)
         flood = _start_flood(stage, kind) if (kind := FLOOD_OF[point.load]) else None
