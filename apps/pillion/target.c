@@ -4,6 +4,7 @@
 #include <errno.h>
 #include <stdio.h>
 #include <string.h>
+#include <unistd.h>
 
 #include "common/log.h"
 #include "guard/plan.h"
@@ -14,8 +15,7 @@
 #include "xdp/program.h"
 
 enum {
-    /* Each failure means that another command has succeeded. */
-    MAX_RACES = 20
+    PAUSE_US = 20000
 };
 
 static int find_once(struct target *target, char message[PIPELINE_MESSAGE_SIZE])
@@ -43,11 +43,21 @@ static int find_once(struct target *target, char message[PIPELINE_MESSAGE_SIZE])
     error = find_parts(&target->config, &occupant, &target->parts, &refused);
     if (error == -ENOENT || error == -EACCES) {
         snprintf(message, PIPELINE_MESSAGE_SIZE,
-                 "no permission to open the XDP program on %s; run this as root", device);
+                 "no permission to open the XDP program on %s; run this as root, or for the lists "
+                 "and counters have root run 'pillion attach --dev %s --owner %u'",
+                 device, device, geteuid());
         return -EACCES;
     }
-    if (error)
-        explain_not_lent(device, &occupant, &refused, error, target->parts.layout_version, message);
+    if (error == -EBADF && occupant.name[0]) {
+        /* It has only the name in common with ours. */
+        occupant_find_link(target->config.ifindex, &occupant);
+        explain_occupant(device, &occupant, message);
+        return -EBUSY;
+    }
+    if (error == -ESTALE)
+        explain_no_seat(device, error, message);
+    else if (error)
+        explain_not_lent(device, &occupant, &refused, error, &target->parts, message);
     return error;
 }
 
@@ -59,9 +69,13 @@ int target_find(struct target *target, const char *device, int ifindex,
                                               .borrow = sharing_borrow,
                                               .borrow_context = &target->config.ifindex};
     parts_init(&target->parts);
-    int error = -ESTALE;
-    for (int races = 0; races < MAX_RACES && error == -ESTALE; races++)
+    int error = find_once(target, message);
+    /* Just after a swap, a lender still offers the old program. */
+    for (int races = 0; races < TARGET_MAX_RACES && (error == -ESTALE || error == -EBADF);
+         races++) {
+        usleep(PAUSE_US);
         error = find_once(target, message);
+    }
     return error;
 }
 
@@ -74,11 +88,8 @@ static bool find(struct target *target, const char *device, int ifindex)
     return !error;
 }
 
-int target_swap(struct target *target, struct parts *loaded)
+static int announce_swap(const struct target *target, int error, const char *message)
 {
-    char message[PIPELINE_MESSAGE_SIZE];
-    const int error = program_swap(&target->parts, loaded, &target->config, message);
-
     if (!error)
         sharing_spread_news(target->config.ifindex, &target->parts);
     else if (error != -ESTALE)
@@ -86,9 +97,38 @@ int target_swap(struct target *target, struct parts *loaded)
     return error;
 }
 
+int target_swap(struct target *target, struct parts *loaded)
+{
+    char message[PIPELINE_MESSAGE_SIZE];
+    const int error = program_swap(&target->parts, loaded, &target->config, message);
+    return announce_swap(target, error, message);
+}
+
+int target_swap_granting(struct target *target, struct parts *loaded, const struct grants *grants)
+{
+    char message[PIPELINE_MESSAGE_SIZE];
+    const int error =
+        program_swap_granting(&target->parts, loaded, grants, &target->config, message);
+    return announce_swap(target, error, message);
+}
+
+bool target_give_up(const char *device)
+{
+    log_line("the XDP program on %s keeps being replaced; stop whatever does that", device);
+    return false;
+}
+
+bool target_is_unrestricted(const struct target *target)
+{
+    if (target->parts.is_restricted)
+        log_line("the owner of %s may only edit its lists and read its counters; run this as root",
+                 target->config.device);
+    return !target->parts.is_restricted;
+}
+
 bool target_set_stages(struct target *target, uint32_t on, uint32_t off)
 {
-    for (int races = 0; races < MAX_RACES; races++) {
+    for (int races = 0; races < TARGET_MAX_RACES; races++) {
         struct recipe recipe = recipe_like(&target->parts);
         char message[PIPELINE_MESSAGE_SIZE];
         struct parts loaded;
@@ -97,6 +137,8 @@ bool target_set_stages(struct target *target, uint32_t on, uint32_t off)
         recipe.stages &= ~off;
         if (recipe.stages == target->parts.stages)
             return true;
+        if (!target_is_unrestricted(target))
+            return false;
         if (load_program(&recipe, &target->parts, &loaded, message) != 0) {
             log_line("%s", message);
             return false;
@@ -108,17 +150,20 @@ bool target_set_stages(struct target *target, uint32_t on, uint32_t off)
         if (!find(target, target->config.device, target->config.ifindex))
             return false;
     }
-    log_line("the XDP program on %s keeps being replaced; stop whatever does that",
-             target->config.device);
-    return false;
+    return target_give_up(target->config.device);
 }
 
-bool target_open(struct target *target, const char *device, uint32_t stages)
+bool target_open_lists(struct target *target, const char *device, uint32_t stages)
 {
     const int ifindex = interface_index(device);
 
     parts_init(&target->parts);
     return ifindex && find(target, device, ifindex) && target_set_stages(target, stages, 0);
+}
+
+bool target_open(struct target *target, const char *device, uint32_t stages)
+{
+    return target_open_lists(target, device, stages) && target_is_unrestricted(target);
 }
 
 void target_close(struct target *target)

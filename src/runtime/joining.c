@@ -3,12 +3,16 @@
 
 #include "control/client.h"
 #include "runtime/stack.h"
+#include "runtime/worker.h"
+#include "xdp/holders.h"
 
 #include <errno.h>
 #include <stdlib.h>
 
 enum {
-    LENDER_PATIENCE_MS = 1000
+    LENDER_PATIENCE_MS = 1000,
+    STARTER_PATIENCE_US = 2000000,
+    PAUSE_US = 20000,
 };
 
 _Static_assert((int)PIPELINE_MAX_DESCRIPTORS <= (int)CONTROL_MAX_DESCRIPTORS, "in one message");
@@ -111,21 +115,44 @@ static bool holds(const struct parts *parts, int connection)
     return is_holder;
 }
 
-void sharing_spread_news(int ifindex, const struct parts *parts)
+/* Returns how many were told, or are not worth asking again. */
+static int tell_all(int ifindex, const struct parts *parts)
 {
     struct control_program *programs;
     const int count = control_find(ifindex, &programs);
     struct control_message request = {0};
+    int told = 0;
 
     request.descriptor_count = parts_list(parts, request.descriptors);
     for (int i = 0; i < count; i++) {
         const int connection = control_connect(&programs[i], LENDER_PATIENCE_MS);
+        told += connection == -ETIMEDOUT || connection == -EACCES;
         if (connection < 0)
             continue;
-        if (holds(parts, connection))
+        if (holds(parts, connection)) {
             control_ask(connection, "renew", &request, NULL, LENDER_PATIENCE_MS);
+            told++;
+        }
         close(connection);
     }
     if (count >= 0)
         free(programs);
+    return told;
+}
+
+static int count_holders(void *context, const struct holder *holders, unsigned count)
+{
+    (void)context;
+    (void)holders;
+    return (int)count;
+}
+
+/* A program that is starting has its seat, and the old program, before it has a socket. */
+void sharing_spread_news(int ifindex, const struct parts *parts)
+{
+    const uint64_t deadline = monotonic_microseconds() + STARTER_PATIENCE_US;
+
+    while (tell_all(ifindex, parts) < seat_visit(parts, count_holders, NULL) &&
+           monotonic_microseconds() < deadline)
+        usleep(PAUSE_US);
 }

@@ -78,16 +78,20 @@ static int join(struct attempt *attempt, const struct occupant *occupant)
     const struct pipeline_config *config = attempt->config;
     struct parts *parts = &attempt->seat->parts;
     struct pipeline_loan refused = {0};
-    int error = find_parts(config, occupant, parts, &refused);
+    int error = find_parts_to_join(config, occupant, parts, &refused);
 
     if (error == -ENOENT && !occupant_is_pillion(occupant)) {
         explain_occupant(config->device, occupant, attempt->message);
         attempt->patience = FOR_THE_NAMELESS;
         return -EBUSY;
     }
+    if (error == -ESTALE) {
+        explain_no_seat(config->device, error, attempt->message);
+        attempt->patience = FOR_A_START_OR_END;
+        return error;
+    }
     if (error) {
-        explain_not_lent(config->device, occupant, &refused, error, parts->layout_version,
-                         attempt->message);
+        explain_not_lent(config->device, occupant, &refused, error, parts, attempt->message);
         const bool is_final = error == -EPROTO || error == -EACCES;
         attempt->patience = is_final ? FOR_A_SIGNAL : FOR_A_START_OR_END;
         return is_final ? error : -EBUSY;
@@ -95,9 +99,11 @@ static int join(struct attempt *attempt, const struct occupant *occupant)
 
     error = take_seat(attempt);
     if (!error && config->mode == PIPELINE_AUTO && parts->mode == PIPELINE_GENERIC)
-        snprintf(attempt->message, PIPELINE_MESSAGE_SIZE,
-                 "using generic XDP on %s, as the Pillion programs that already run there do",
-                 config->device);
+        snprintf(attempt->message, PIPELINE_MESSAGE_SIZE, "using generic XDP on %s, as %s",
+                 config->device,
+                 parts->descriptors[PART_LINK] < 0
+                     ? "the pipeline that is attached there does"
+                     : "the Pillion programs that already run there do");
     return error;
 }
 

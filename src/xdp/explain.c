@@ -124,9 +124,10 @@ void explain_occupant(const char *device, const struct occupant *occupant,
     if (!occupant->name[0]) {
         append(message,
                "%s already has an XDP program (id %u, %s mode; 'bpftool prog show id %u' as root "
-               "names it), which Pillion never replaces; stop the program that attached it, or "
-               "remove it with 'ip link set dev %s %s off'",
-               device, occupant->id, mode, occupant->id, device, keyword);
+               "names it), which Pillion never replaces; if 'pillion attach' put it there, join it "
+               "as root, or have root run 'pillion admit --dev %s --user %u'; otherwise stop the "
+               "program that attached it, or remove it with 'ip link set dev %s %s off'",
+               device, occupant->id, mode, occupant->id, device, geteuid(), device, keyword);
         return;
     }
     append(message,

@@ -37,8 +37,12 @@ void explain_no_seat(const char *device, int error, char message[PIPELINE_MESSAG
 
 /* For those of a lender, or of parts_adopt. */
 void explain_not_lent(const char *device, const struct occupant *occupant,
-                      const struct pipeline_loan *refused, int error, uint32_t layout_version,
+                      const struct pipeline_loan *refused, int error, const struct parts *parts,
                       char message[PIPELINE_MESSAGE_SIZE]);
+
+/* For parts that were refused with -EPROTO. */
+void explain_unknown(const char *device, const struct parts *parts,
+                     char message[PIPELINE_MESSAGE_SIZE]);
 
 /* The running pipeline differs from the one asked for. */
 void explain_mismatch(const struct pipeline_config *config, const struct parts *running,

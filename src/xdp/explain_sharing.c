@@ -62,10 +62,32 @@ void explain_no_seat(const char *device, int error, char message[PIPELINE_MESSAG
         explain_load_failure(error, "", message);
 }
 
+void explain_unknown(const char *device, const struct parts *parts,
+                     char message[PIPELINE_MESSAGE_SIZE])
+{
+    char what[64] = "a stage that this build does not know";
+
+    if (parts->layout_version != LAYOUT_VERSION)
+        snprintf(what, sizeof(what), "maps of layout %u and not %d", parts->layout_version,
+                 LAYOUT_VERSION);
+    else if (parts->strange_map[0])
+        snprintf(what, sizeof(what), "a map '%.15s' that is not as this build knows it",
+                 parts->strange_map);
+    snprintf(message, PIPELINE_MESSAGE_SIZE,
+             "the pipeline on %s has %s, and was left as it is; use the same version of Pillion "
+             "that brought it. To change versions, run 'pillion save' of that one, stop its "
+             "programs, and run 'pillion detach --dev %s --force' and 'pillion restore'",
+             device, what, device);
+}
+
 void explain_not_lent(const char *device, const struct occupant *occupant,
-                      const struct pipeline_loan *refused, int error, uint32_t layout_version,
+                      const struct pipeline_loan *refused, int error, const struct parts *parts,
                       char message[PIPELINE_MESSAGE_SIZE])
 {
+    if (error == -EPROTO) {
+        explain_unknown(device, parts, message);
+        return;
+    }
     char who[48] = "";
     if (refused->pid > 0)
         snprintf(who, sizeof(who), "'%.*s', pid %d; ", (int)sizeof(refused->lender),
@@ -77,19 +99,14 @@ void explain_not_lent(const char *device, const struct occupant *occupant,
     char *rest = message + used;
     const size_t room = PIPELINE_MESSAGE_SIZE - used;
 
-    if (error == -EPROTO)
-        snprintf(rest, room,
-                 "whose maps have layout %u and not %d; stop it, or build both with the same "
-                 "version of Pillion",
-                 layout_version, LAYOUT_VERSION);
-    else if (error == -EACCES)
+    if (error == -EACCES)
         snprintf(rest, room,
                  "which shares it only with root and the user who started it; start this one as "
                  "either, or stop it");
     else if (error == -EBADF)
         snprintf(rest, room,
                  "but the descriptors that were offered cannot be shown to be that program's; "
-                 "mount /proc if it is missing, or stop it");
+                 "mount /proc if it is missing, run this as root, or stop it");
     else
         snprintf(rest, room,
                  "but does not answer; it may be suspended, or have left a forked child: stop it, "
@@ -101,6 +118,14 @@ void explain_mismatch(const struct pipeline_config *config, const struct parts *
 {
     const char *theirs = running->mode == PIPELINE_NATIVE ? "native" : "generic";
 
+    if (running->descriptors[PART_LINK] < 0) {
+        snprintf(message, PIPELINE_MESSAGE_SIZE,
+                 "the pipeline on %s is attached with --xdp %s, and Linux cannot change that in "
+                 "place; ask for the same mode, or run 'pillion save' and 'pillion detach', attach "
+                 "in the other mode, and run 'pillion restore'",
+                 config->device, theirs);
+        return;
+    }
     snprintf(message, PIPELINE_MESSAGE_SIZE,
              "the Pillion programs on %s run with --xdp %s, which holds for the whole "
              "interface; start this one likewise, or stop them",

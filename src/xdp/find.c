@@ -1,14 +1,29 @@
 /* SPDX-License-Identifier: MIT */
 #include "xdp/find.h"
 
+#include "xdp/pins.h"
+#include "xdp/shape.h"
+
 #include <bpf/bpf.h>
 #include <errno.h>
 #include <string.h>
 #include <unistd.h>
 
+static int adopt(int ifindex, const struct occupant *occupant, const int *descriptors,
+                 unsigned count, struct parts *parts)
+{
+    const int error = parts_adopt(parts, descriptors, count, ifindex, occupant->id);
+
+    /* Without its link, the pipeline would go with the lender. */
+    if (error || parts->descriptors[PART_LINK] >= 0 || !occupant_has_link(ifindex, occupant))
+        return error;
+    parts_close(parts);
+    return -EBADF;
+}
+
 /* Anyone can pose as a lender, so one that lends the wrong things does not end the search. */
-static int borrow(const struct pipeline_config *config, uint32_t program_id, struct parts *parts,
-                  struct pipeline_loan *refused)
+static int borrow(const struct pipeline_config *config, const struct occupant *occupant,
+                  struct parts *parts, struct pipeline_loan *refused)
 {
     int error = -ENOENT;
 
@@ -18,7 +33,7 @@ static int borrow(const struct pipeline_config *config, uint32_t program_id, str
         if (result == -ENOENT)
             break;
         if (result >= 0)
-            result = parts_adopt(parts, loan.descriptors, result, config->ifindex, program_id);
+            result = adopt(config->ifindex, occupant, loan.descriptors, result, parts);
         if (result == 0)
             return 0;
         if (error == -ENOENT || result == -EPROTO) {
@@ -51,28 +66,61 @@ static int open_by_id(int ifindex, struct occupant occupant, struct parts *parts
         count += maps[count] >= 0;
     }
     const int error = parts_from_own(parts, program, maps, count);
-    if (error)
+    if (error || !occupant_has_link(ifindex, &occupant))
         return error;
 
+    /* A link has no id while it is made or dies, and is not found by a program that it has lost. */
     occupant_find_link(ifindex, &occupant);
     const int link = occupant.link_id ? bpf_link_get_fd_by_id(occupant.link_id) : -1;
-    if (link >= 0)
-        parts->descriptors[PART_LINK] = link;
-    /* A link is not found by a program that it has just lost, and would pass for netlink. */
+    parts->descriptors[PART_LINK] = link < 0 ? -1 : link;
+    return link < 0 ? -ESTALE : 0;
+}
+
+static int open_whole(const struct pipeline_config *config, const struct occupant *occupant,
+                      struct parts *parts, struct pipeline_loan *refused)
+{
+    /* Only CAP_SYS_ADMIN learns the name. */
+    if (occupant_is_pillion(occupant))
+        return open_by_id(config->ifindex, *occupant, parts);
+    if (occupant->name[0])
+        return -ENOENT;
+    const int error = pins_open(ROLE_JOINER, occupant->id, parts);
+    if (error != -ENOENT)
+        return error;
+    return borrow(config, occupant, parts, refused);
+}
+
+/* Whatever went wrong during a swap is no verdict on the new program. */
+static int conclude(int ifindex, const struct occupant *occupant, struct parts *parts, int error)
+{
     struct occupant after = {0};
+
     occupant_find(ifindex, &after);
-    if (after.id == occupant.id && (link >= 0 || !occupant.link_id))
-        return 0;
-    parts_close(parts);
-    return -ESTALE;
+    if (after.id != occupant->id)
+        error = -ESTALE;
+    if (error)
+        parts_close(parts);
+    parts->mode = occupant->generic ? PIPELINE_GENERIC : PIPELINE_NATIVE;
+    return error;
 }
 
 int find_parts(const struct pipeline_config *config, const struct occupant *occupant,
                struct parts *parts, struct pipeline_loan *refused)
 {
-    /* Only CAP_SYS_ADMIN learns the name. */
-    const int error = occupant_is_pillion(occupant) ? open_by_id(config->ifindex, *occupant, parts)
-                                                    : borrow(config, occupant->id, parts, refused);
-    parts->mode = occupant->generic ? PIPELINE_GENERIC : PIPELINE_NATIVE;
-    return error;
+    parts_init(parts);
+    int error = open_whole(config, occupant, parts, refused);
+    if (error && error != -EPROTO && !occupant->name[0]) {
+        parts_close(parts);
+        const int as_owner = pins_open(ROLE_OWNER, occupant->id, parts);
+        error = as_owner == -ENOENT ? error : as_owner;
+    }
+    return conclude(config->ifindex, occupant, parts, error ? error : shape_check_all(parts));
+}
+
+int find_parts_to_join(const struct pipeline_config *config, const struct occupant *occupant,
+                       struct parts *parts, struct pipeline_loan *refused)
+{
+    parts_init(parts);
+    const int error = open_whole(config, occupant, parts, refused);
+    return conclude(config->ifindex, occupant, parts, error ? error : shape_check_known(parts));
 }

@@ -6,8 +6,14 @@
 #include "xdp/parts.h"
 
 /*
- * With CAP_SYS_ADMIN from the kernel itself, and otherwise from a program that lends it. Errors
- * are those of parts_adopt and of a lender, who is then in `refused`. -ENOENT if nobody has it.
+ * With CAP_SYS_ADMIN from the kernel itself, and otherwise from pins or from a program that lends
+ * it. Errors are those of parts_adopt and of a lender, who is then in `refused`. -ENOENT if nobody
+ * has it, -ESTALE if it has been replaced or is going, and -EPROTO for what explain_unknown tells.
+ * The interface's owner gets parts that are restricted.
  */
 int find_parts(const struct pipeline_config *config, const struct occupant *occupant,
                struct parts *parts, struct pipeline_loan *refused);
+
+/* For a program: never restricted, and it may have stages that this build does not know. */
+int find_parts_to_join(const struct pipeline_config *config, const struct occupant *occupant,
+                       struct parts *parts, struct pipeline_loan *refused);

@@ -6,6 +6,7 @@
 #include <bpf/bpf.h>
 #include <bpf/libbpf.h>
 #include <errno.h>
+#include <linux/if_link.h>
 #include <string.h>
 #include <unistd.h>
 
@@ -57,6 +58,20 @@ int occupant_find(int ifindex, struct occupant *occupant)
     if (take_info(bpf_prog_get_fd_by_id(occupant->id), &program, sizeof(program)))
         memcpy(occupant->name, program.name, sizeof(occupant->name) - 1);
     return -EBUSY;
+}
+
+/*
+ * Only a refusal tells. This asks to replace no program with none, which can change nothing: it is
+ * EBUSY where there is a link, and otherwise EEXIST (dev_xdp_attach).
+ */
+bool occupant_has_link(int ifindex, const struct occupant *occupant)
+{
+    const uint32_t mode = occupant->generic ? XDP_FLAGS_SKB_MODE : XDP_FLAGS_DRV_MODE;
+
+    quiet_begin();
+    const int error = bpf_xdp_detach(ifindex, mode | XDP_FLAGS_REPLACE, NULL);
+    quiet_end();
+    return error == -EBUSY || (error == -EPERM && find_link(ifindex, occupant->id));
 }
 
 bool occupant_is_pillion(const struct occupant *occupant)

@@ -18,4 +18,7 @@ struct occupant {
 int occupant_find(int ifindex, struct occupant *occupant);
 void occupant_find_link(int ifindex, struct occupant *occupant);
 
+/* Whether a link holds it, also one that is dying. False for a process with no privilege. */
+bool occupant_has_link(int ifindex, const struct occupant *occupant);
+
 bool occupant_is_pillion(const struct occupant *occupant);

@@ -51,13 +51,14 @@ static enum part part_named(const char *name)
 int parts_map(const struct parts *parts, const char *name)
 {
     const enum part part = part_named(name);
+    const int absent = parts->is_restricted ? -EACCES : -ENOENT;
     if (part < PART_COUNT)
-        return parts->descriptors[part] >= 0 ? parts->descriptors[part] : -ENOENT;
+        return parts->descriptors[part] >= 0 ? parts->descriptors[part] : absent;
     /* The kernel keeps only the start of a long name. */
     for (unsigned i = 0; i < parts->other_count; i++)
         if (strncmp(parts->others[i].name, name, sizeof(parts->others[i].name) - 1) == 0)
             return parts->others[i].descriptor;
-    return -ENOENT;
+    return absent;
 }
 
 unsigned parts_list(const struct parts *parts, int descriptors[PIPELINE_MAX_DESCRIPTORS])
@@ -257,6 +258,21 @@ static uint32_t map_id(int descriptor)
 
     memset(&info, 0, sizeof(info));
     return get_info(descriptor, &info, sizeof(info)) ? info.id : 0;
+}
+
+int parts_from_pins(struct parts *parts, uint32_t program_id, const int *maps, unsigned count,
+                    bool is_restricted)
+{
+    parts_init(parts);
+    parts->program_id = program_id;
+    parts->is_restricted = is_restricted;
+    for (unsigned i = 0; i < count; i++)
+        if (!keep_map(parts, maps[i], &(struct attached){.map_ids = {map_id(maps[i])}}))
+            close(maps[i]);
+    const int error = read_constants(parts);
+    if (error)
+        parts_close(parts);
+    return error;
 }
 
 static void exchange(int *a, int *b)

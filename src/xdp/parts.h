@@ -5,8 +5,8 @@
 #include "xdp/pipeline.h"
 
 enum part {
-    PART_LINK, /* absent if the program is attached by netlink */
-    PART_PROGRAM,
+    PART_LINK,    /* absent if the program is attached by netlink */
+    PART_PROGRAM, /* absent if the maps come from pins */
     PART_CONSTANTS,
     PART_STEERING,
     PART_ENDPOINTS,
@@ -31,12 +31,15 @@ struct parts {
     bool multi_buffer;
     uint32_t stages; /* enum stage */
     uint32_t layout_version;
+    bool is_restricted;   /* the owner's: the lists' maps, and the constants and counters to read */
+    char strange_map[16]; /* after -EPROTO: one that is not as this build knows it, or empty */
 };
 
 void parts_init(struct parts *parts);
 void parts_close(struct parts *parts);
 
-/* The descriptor of the map with that name, which stays the parts', or -ENOENT. */
+/* The descriptor of the map with that name, which stays the parts'. Else -ENOENT, or -EACCES if
+ * they are restricted. */
 int parts_map(const struct parts *parts, const char *name);
 
 /* All descriptors, as parts_adopt takes them. They stay the parts'. Returns their number. */
@@ -61,3 +64,7 @@ int parts_adopt(struct parts *parts, const int *descriptors, unsigned count, int
 
 /* The same for descriptors whose kinds the caller knows. It needs no /proc. */
 int parts_from_own(struct parts *parts, int program, const int *maps, unsigned count);
+
+/* The same for maps that root has filed under that program's id. */
+int parts_from_pins(struct parts *parts, uint32_t program_id, const int *maps, unsigned count,
+                    bool is_restricted);

@@ -83,8 +83,8 @@ static bool attach_single_buffer(struct parts *program, attach_fn *attach,
     return true;
 }
 
-static int attach_best(struct parts *program, attach_fn *attach, const struct pipeline_config *config,
-                       char message[PIPELINE_MESSAGE_SIZE])
+static int attach_best(struct parts *program, attach_fn *attach,
+                       const struct pipeline_config *config, char message[PIPELINE_MESSAGE_SIZE])
 {
     const enum pipeline_mode first = config->mode == PIPELINE_AUTO ? PIPELINE_NATIVE : config->mode;
     int error = attach(program, config->ifindex, first);
@@ -166,7 +166,7 @@ int program_remove(int ifindex, enum pipeline_mode mode, int program)
     LIBBPF_OPTS(bpf_xdp_attach_opts, only_that_one, .old_prog_fd = program);
 
     quiet_begin();
-    const int error = bpf_xdp_detach(ifindex, mode_flag(mode), &only_that_one);
+    const int error = bpf_xdp_detach(ifindex, mode_flag(mode) | XDP_FLAGS_REPLACE, &only_that_one);
     quiet_end();
     return error;
 }
@@ -180,27 +180,57 @@ static int replace(const struct parts *running, int program, int ifindex)
         return bpf_link_update(running->descriptors[PART_LINK], program, &options);
     }
     LIBBPF_OPTS(bpf_xdp_attach_opts, options, .old_prog_fd = expected);
-    return bpf_xdp_attach(ifindex, program, mode_flag(running->mode), &options);
+    return bpf_xdp_attach(ifindex, program, mode_flag(running->mode) | XDP_FLAGS_REPLACE, &options);
 }
 
-int program_swap(struct parts *running, struct parts *loaded, const struct pipeline_config *config,
-                 char message[PIPELINE_MESSAGE_SIZE])
+static int try_swap(const struct parts *running, const struct parts *loaded,
+                    const struct grants *grants, const struct pipeline_config *config,
+                    char message[PIPELINE_MESSAGE_SIZE])
 {
+    if (running->descriptors[PART_PROGRAM] < 0) {
+        snprintf(message, PIPELINE_MESSAGE_SIZE,
+                 "this user has only the maps of the pipeline on %s, and cannot replace its "
+                 "program; run this as root",
+                 config->device);
+        return -EACCES;
+    }
+    /* First, so that there is no moment without them. */
+    int error = pins_make(loaded, grants, message);
+    if (error)
+        return error;
+
     quiet_begin();
-    const int error = replace(running, loaded->descriptors[PART_PROGRAM], config->ifindex);
+    error = replace(running, loaded->descriptors[PART_PROGRAM], config->ifindex);
     const struct refusal refusal = {.mode = running->mode, .error = error, .remark = quiet_end()};
+    pins_remove(error ? loaded->program_id : running->program_id);
+    if (error)
+        explain_refusal(config, &refusal, message);
+    return error;
+}
+
+int program_swap_granting(struct parts *running, struct parts *loaded, const struct grants *grants,
+                          const struct pipeline_config *config, char message[PIPELINE_MESSAGE_SIZE])
+{
+    const int error = try_swap(running, loaded, grants, config, message);
     if (!error)
         return parts_renew(running, loaded);
 
     parts_close(loaded);
     struct occupant occupant = {0};
     occupant_find(config->ifindex, &occupant);
-    if (occupant.id == running->program_id) {
-        explain_refusal(config, &refusal, message);
+    if (occupant.id == running->program_id)
         return error;
-    }
     snprintf(message, PIPELINE_MESSAGE_SIZE,
              "the XDP program on %s was changed by someone else meanwhile; try again",
              config->device);
     return -ESTALE;
+}
+
+int program_swap(struct parts *running, struct parts *loaded, const struct pipeline_config *config,
+                 char message[PIPELINE_MESSAGE_SIZE])
+{
+    const bool stays = running->descriptors[PART_LINK] < 0;
+    const struct grants grants = stays ? pins_grants(running->program_id) : (struct grants){0};
+
+    return program_swap_granting(running, loaded, &grants, config, message);
 }

@@ -3,6 +3,7 @@
 #pragma once
 
 #include "xdp/load.h"
+#include "xdp/pins.h"
 
 /* Returns, and fills in `message`, as pipeline_open does. -EAGAIN if another was quicker. */
 int program_start(struct parts *parts, const struct pipeline_config *config,
@@ -21,7 +22,13 @@ int program_try_load(char message[PIPELINE_MESSAGE_SIZE]);
 
 /*
  * Puts `loaded` in the place of the running program, between two frames, and renews `running`.
- * `loaded` is closed in any case. -ESTALE if the interface has another program by now.
+ * `loaded` is closed in any case. -ESTALE if the interface has another program by now. Those
+ * who had pins get new ones.
  */
 int program_swap(struct parts *running, struct parts *loaded, const struct pipeline_config *config,
                  char message[PIPELINE_MESSAGE_SIZE]);
+
+/* The same, but the new pins are for these users. */
+int program_swap_granting(struct parts *running, struct parts *loaded, const struct grants *grants,
+                          const struct pipeline_config *config,
+                          char message[PIPELINE_MESSAGE_SIZE]);

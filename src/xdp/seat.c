@@ -2,6 +2,7 @@
 /* A program writes its own seat only, but for clearing a dead one's under the lock. */
 #include "xdp/seat.h"
 
+#include "xdp/holders.h"
 #include "xdp/occupant.h"
 
 #include <bpf/bpf.h>
@@ -93,6 +94,7 @@ static void clear(const struct seat *seat, int number)
     remove_endpoints(seat, number);
     for (uint32_t queue = 0; queue < LAYOUT_MAX_QUEUES; queue++)
         vacate(seat, queue_slot(number, queue));
+    bpf_map_delete_elem(seat->parts.descriptors[PART_RELAYS], &number);
     table->holder = (struct holder){0};
 }
 
@@ -221,16 +223,41 @@ static void stand_up(const struct seat *seat)
     unlock(seat);
 }
 
+static void unprepare(const struct seat *seat)
+{
+    if (seat->tables)
+        munmap((void *)seat->tables, tables_size);
+    if (seat->token >= 0)
+        close(seat->token);
+}
+
 void seat_leave(struct seat *seat)
 {
     if (seat->number >= 0)
         stand_up(seat);
-    if (seat->tables)
-        munmap((void *)seat->tables, tables_size);
     parts_close(&seat->parts);
-    if (seat->token >= 0)
-        close(seat->token);
+    unprepare(seat);
     seat_init(seat);
+}
+
+int seat_visit(const struct parts *parts, seat_visit_fn *action, void *context)
+{
+    struct seat visitor = {.parts = *parts, .token = -1, .number = -1};
+    struct holder holders[LAYOUT_SEATS];
+    unsigned count = 0;
+
+    int result = prepare(&visitor);
+    if (!result)
+        result = lock(&visitor);
+    if (!result && visitor.tables) {
+        for (int number = 0; number < LAYOUT_SEATS; number++)
+            if (is_taken(&visitor, number))
+                holders[count++] = visitor.tables[number].holder;
+        result = action(context, holders, count);
+        unlock(&visitor);
+    }
+    unprepare(&visitor);
+    return result;
 }
 
 static bool has_bound_address(const struct seat *seat, int number, const struct ip_address *address,

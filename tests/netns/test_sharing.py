@@ -7,28 +7,45 @@ from contextlib import ExitStack, contextmanager
 
 import pytest
 
+from attached import NO_ADMIN
 from deployed import FEWEST, as_user, assert_serves_anew, httpd_command, start_listening, unused_uid
+from pillion_lab.httpd import Httpd
 from pillion_lab.queues import send_on_queue
 from pillion_lab.waiting import wait_until
 from transfers import REQUEST, assert_curl_fetches, assert_serves
 
-pytestmark = pytest.mark.link(queues=3)
+pytestmark = [pytest.mark.link(queues=3), pytest.mark.commands("setpriv")]
+
 native_only = pytest.mark.parametrize("xdp_mode", ["native"])
 # Linux resets the clients of a program that has gone.
 with_resets = pytest.mark.kernel_tcp(connections=0)
 
 
 @pytest.fixture
-def start_on(start_httpd, site):
+def start_on(build, testbed, xdp_mode, site):
     """Queue N serves port 80 + N."""
-    return lambda queue, *more: start_httpd(site, "--queues", queue, *more, port=80 + queue)
+    return lambda queue, *more: Httpd(
+        testbed.dut,
+        site,
+        testbed.scratch,
+        xdp_mode=xdp_mode,
+        port=80 + queue,
+        arguments=["--queues", queue, *more],
+        build=build,
+        before=NO_ADMIN,
+    )
 
 
 @pytest.fixture
-def command_on(build, testbed):
+def bare_command_on(build, testbed):
     return lambda queue, *more: httpd_command(
         build, testbed, "--queues", queue, "--port", 80 + queue, *more
     )
+
+
+@pytest.fixture
+def command_on(bare_command_on):
+    return lambda *arguments: [*NO_ADMIN, *bare_command_on(*arguments)]
 
 
 def connect(testbed, server, family=4):
@@ -124,9 +141,9 @@ def test_a_dead_programs_port_does_not_reach_the_next_on_its_queue(
 
 
 @pytest.mark.slow
-def test_programs_that_start_at_once_all_serve(testbed, command_on):
-    for _ in range(3):
-        servers = [testbed.dut.start(command_on(queue)) for queue in range(3)]
+def test_programs_that_start_at_once_all_serve(testbed, command_on, bare_command_on):
+    for command in (command_on, bare_command_on, command_on):
+        servers = [testbed.dut.start(command(queue)) for queue in range(3)]
         for server in servers:
             server.wait_for_line("listening on", timeout=30)
         for server in servers:
@@ -164,10 +181,10 @@ def test_what_stands_in_the_way_is_named(build, testbed, start_httpd, site, comm
         assert_serves(connection)
 
 
-@pytest.mark.commands("setpriv")
-def test_only_root_and_the_starting_user_can_join(testbed, command_on):
+def test_only_root_and_the_starting_user_can_join(testbed, command_on, bare_command_on):
     def as_(uid, queue):
-        return [*as_user(uid, [*FEWEST, "ipc_lock"]), *command_on(queue, "--port", 8000 + queue)]
+        command = bare_command_on(queue, "--port", 8000 + queue)
+        return [*as_user(uid, [*FEWEST, "ipc_lock"]), *command]
 
     starter, other = unused_uid(), unused_uid()
     for process in [start_listening(testbed.dut, as_(starter, queue)) for queue in (0, 1)]:
@@ -196,7 +213,9 @@ def test_namespaces_with_equal_interface_indexes_stay_apart(build, make_testbed,
     for testbed in testbeds:
         for queue in (0, 1):
             command = httpd_command(build, testbed, "--queues", queue, "--port", 80 + queue)
-            start_listening(testbed.dut, ["nsenter", "--mount", "--target", mounts.pid, *command])
+            start_listening(
+                testbed.dut, ["nsenter", "--mount", "--target", mounts.pid, *NO_ADMIN, *command]
+            )
     assert testbeds[0].dut.xdp_program().id != testbeds[1].dut.xdp_program().id
     for testbed in testbeds:
         for port in (80, 81):

@@ -2,63 +2,205 @@
 #include "pillion/attach/attach.h"
 
 #include <errno.h>
+#include <pwd.h>
 #include <stdlib.h>
 
 #include "common/log.h"
-#include "common/stack.h"
+#include "guard/lists/lists.h"
 #include "guard/plan.h"
+#include "pillion/attach/suitability.h"
 #include "pillion/interface.h"
+#include "xdp/explain.h"
 #include "xdp/program.h"
+
+#define SAME_USER ((uid_t)-1)
+
+/* The steps below return -ESTALE if another command was quicker, and log any other error. */
+struct change {
+    uint32_t capacity; /* 0 to keep it */
+    enum role role;
+    uid_t user;
+};
+
+static bool find_user(const char *name, uid_t *user)
+{
+    const struct passwd *account = getpwnam(name);
+    const bool is_number = name[0] && !name[strspn(name, "0123456789")];
+    const unsigned long long number = is_number ? strtoull(name, NULL, 10) : SAME_USER;
+
+    *user = account ? account->pw_uid : (uid_t)number;
+    if (account || number < SAME_USER)
+        return true;
+    log_line("no user is named '%s'; give one that `getent passwd` lists, or a number", name);
+    return false;
+}
+
+static int fail(int error, const char *message)
+{
+    log_line("%s", message);
+    return error;
+}
+
+static int fail_in_lists(const struct lists *lists, int error)
+{
+    char message[LISTS_MESSAGE_SIZE];
+    return error && error != -ESTALE ? fail(error, lists_explain(lists, error, message)) : error;
+}
+
+static int check_room(const struct lists *lists, uint32_t capacity)
+{
+    const struct list_usage usage = lists_usage(lists);
+    const uint32_t entries = usage.entries[LIST_BLOCK] + usage.entries[LIST_ALLOW];
+
+    if (entries <= capacity)
+        return 0;
+    log_line("the lists have %u entries, which do not fit a capacity of %u; delete some, or give "
+             "--capacity at least that many",
+             entries, capacity);
+    return -ENOSPC;
+}
+
+/* With `lists`, into maps of the new capacity. */
+static int swap(struct target *target, const struct change *change, struct lists *lists)
+{
+    struct recipe recipe = recipe_like(&target->parts);
+    struct grants grants = pins_grants(target->parts.program_id);
+    char message[PIPELINE_MESSAGE_SIZE];
+    struct parts loaded;
+
+    if (change->user != SAME_USER)
+        grants.users[change->role] = change->user;
+    if (lists)
+        lists_plan(&recipe, change->capacity);
+    plan_stages(&recipe, STAGE_LISTS);
+    int error = load_program(&recipe, &target->parts, &loaded, message);
+    if (error)
+        return fail(error, message);
+    if (lists)
+        error = fail_in_lists(lists, lists_carry(lists, &loaded));
+    if (!error)
+        error = target_swap_granting(target, &loaded, &grants);
+    if (!error && lists)
+        lists_carry_late_drops(lists);
+    parts_close(&loaded);
+    return error;
+}
+
+static int renew(struct target *target, const struct change *change)
+{
+    struct lists *lists = NULL;
+
+    if (!change->capacity || change->capacity == lists_capacity(&target->parts))
+        return swap(target, change, NULL);
+    int error = lists_edit(&target->parts, target->config.ifindex, &lists);
+    error = error ? fail_in_lists(lists, error) : check_room(lists, change->capacity);
+    if (!error)
+        error = swap(target, change, lists);
+    if (lists)
+        lists_close(lists);
+    return error;
+}
+
+static int start(struct target *target, const struct change *change)
+{
+    struct pipeline_config *config = &target->config;
+    char message[PIPELINE_MESSAGE_SIZE];
+    struct recipe recipe = {0};
+
+    if (!suitability_check(config))
+        return -EOPNOTSUPP;
+    suitability_warn_of_restart(config->device, config->mode, "attaching");
+    lists_plan(&recipe, change->capacity ? change->capacity : LISTS_DEFAULT_CAPACITY);
+    int error = program_start_lasting(&target->parts, &recipe, config, message);
+    if (error)
+        return error == -EAGAIN ? -ESTALE : fail(error, message);
+    if (message[0])
+        log_line("warning: %s", message);
+    if (change->user == SAME_USER || change->user == 0)
+        return 0;
+
+    /* Pins are given by a swap, so that no other command's swap can lose them. */
+    error = swap(target, change, NULL);
+    if (error && error != -ESTALE)
+        log_line("the pipeline is attached to %s, but has no owner", config->device);
+    return error;
+}
+
+static int attach_once(struct target *target, const struct attachment *wanted, int ifindex,
+                       const struct change *change)
+{
+    char message[PIPELINE_MESSAGE_SIZE];
+    const int error = target_find(target, wanted->device, ifindex, message);
+
+    target->config.mode = wanted->mode;
+    if (error)
+        return error == -ENOENT ? start(target, change) : fail(-EBUSY, message);
+    if (!target_is_unrestricted(target))
+        return -EACCES;
+    if (target->parts.descriptors[PART_LINK] >= 0) {
+        log_line("the pipeline on %s belongs to the programs that run there, and goes with them; "
+                 "for one that stays, stop them, attach, and start them again. 'pillion block' and "
+                 "the other commands work on it as it is",
+                 wanted->device);
+        return -EBUSY;
+    }
+    if (wanted->mode == PIPELINE_AUTO || wanted->mode == target->parts.mode)
+        return renew(target, change);
+    explain_mismatch(&target->config, &target->parts, message);
+    return fail(-EBUSY, message);
+}
 
 bool attach_pipeline(struct target *target, const struct attachment *wanted)
 {
+    struct change change = {wanted->capacity, ROLE_OWNER, SAME_USER};
     const int ifindex = interface_index(wanted->device);
-    char message[PIPELINE_MESSAGE_SIZE];
-    struct recipe recipe = {0};
-    struct parts loaded;
 
     parts_init(&target->parts);
-    if (!ifindex)
+    if (!ifindex || (wanted->owner && !find_user(wanted->owner, &change.user)))
         return false;
-    int error = target_find(target, wanted->device, ifindex, message);
-    target->config.mode = wanted->mode;
-    if (error == -ENOENT) {
-        plan_stages(&recipe, STAGE_LISTS);
-        error = program_start_lasting(&target->parts, &recipe, &target->config, message);
-    } else if (!error) {
-        recipe = recipe_like(&target->parts);
-        plan_stages(&recipe, STAGE_LISTS);
-        error = load_program(&recipe, &target->parts, &loaded, message);
-        if (!error)
-            return target_swap(target, &loaded) == 0;
+    pins_sweep();
+    for (int races = 0; races < TARGET_MAX_RACES; races++) {
+        const int error = attach_once(target, wanted, ifindex, &change);
+        if (error != -ESTALE)
+            return !error;
+        target_close(target);
     }
-    if (message[0])
-        log_line("%s%s", error ? "" : "warning: ", message);
-    return !error;
+    return target_give_up(wanted->device);
 }
 
-int attach_main(int argc, char **argv)
+static int admit_once(struct target *target, const char *device, int ifindex,
+                      const struct change *change)
 {
-    struct attachment wanted = {0};
-    enum pillion_xdp_mode mode = PILLION_XDP_AUTO;
-    const struct flag flags[] = {
-        {"dev", "IF", "the network interface", flag_text, &wanted.device, .required = true},
-        {"xdp", "MODE", "native or generic (native if the driver has it)", flag_xdp_mode,
-         .target = &mode},
-    };
-    const struct command command = {
-        .name = "pillion attach",
-        .synopsis = "--dev IF [--xdp native|generic]",
-        .description = "Puts Pillion's XDP pipeline on an interface, where it stays.",
-        .flags = flags,
-        .flag_count = sizeof(flags) / sizeof(*flags),
-    };
-    command_parse(&command, argc, argv);
-    if (mode != PILLION_XDP_AUTO)
-        wanted.mode = mode == PILLION_XDP_NATIVE ? PIPELINE_NATIVE : PIPELINE_GENERIC;
+    char message[PIPELINE_MESSAGE_SIZE];
+    const int error = target_find(target, device, ifindex, message);
 
+    if (error)
+        return error == -ENOENT ? 0 : fail(-EBUSY, message);
+    if (!target_is_unrestricted(target))
+        return -EACCES;
+    if (target->parts.descriptors[PART_LINK] >= 0)
+        return 0;
+    if (change->user || pins_grants(target->parts.program_id).users[ROLE_JOINER])
+        return swap(target, change, NULL);
+    /* A swap may just have moved the pins. */
+    struct occupant occupant = {0};
+    occupant_find(ifindex, &occupant);
+    return occupant.id == target->parts.program_id ? 0 : -ESTALE;
+}
+
+bool attach_admit(const char *device, const char *user)
+{
+    struct change change = {.role = ROLE_JOINER};
+    const int ifindex = interface_index(device);
     struct target target;
-    const bool is_attached = attach_pipeline(&target, &wanted);
-    target_close(&target);
-    return is_attached ? EXIT_SUCCESS : EXIT_FAILURE;
+
+    if (!ifindex || !find_user(user, &change.user))
+        return false;
+    for (int races = 0; races < TARGET_MAX_RACES; races++) {
+        const int error = admit_once(&target, device, ifindex, &change);
+        target_close(&target);
+        if (error != -ESTALE)
+            return !error;
+    }
+    return target_give_up(device);
 }

@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: MIT */
-/* The pipeline that stays without a daemon. */
+/* The pipeline that stays without a daemon. A call that fails logs why. */
 #ifndef PILLION_ATTACH_H
 #define PILLION_ATTACH_H
 
@@ -13,10 +13,18 @@ struct attachment {
     const char *owner; /* a user's name or number; root for none */
 };
 
-/* Attaches, or swaps this build's program in. It logs why it fails. Close the target in any case. */
+/* Attaches, or swaps this build's program in. Close the target in any case. */
 bool attach_pipeline(struct target *target, const struct attachment *wanted);
 
+/* Lets that user's programs join, or with root no one's. Nothing happens unless one is attached. */
+bool attach_admit(const char *device, const char *user);
+
+/* With `force` also from under its programs, or of a layout that this build does not know. */
+bool detach_pipeline(const char *device, bool force);
+
+/* commands.c */
 int attach_main(int argc, char **argv);
 int detach_main(int argc, char **argv);
+int admit_main(int argc, char **argv);
 
 #endif

@@ -1,1 +1,1 @@
-pillion_command_sources += files('attach.c', 'detach.c')
+pillion_command_sources += files('attach.c', 'commands.c', 'detach.c', 'suitability.c')

@@ -1,5 +1,7 @@
 /* SPDX-License-Identifier: MIT */
 /* What the driver offers XDP, and the offloads that get in its way. */
+#include "pillion/doctor/driver.h"
+
 #include "pillion/doctor/checks.h"
 
 static bool is_veth(const struct facts *facts)
@@ -13,7 +15,7 @@ static bool lacks_native(const struct facts *facts)
 }
 
 /* No interface tells this, and trying is what must be avoided. As in Linux 6.12's drivers. */
-static bool restarts_for_xdp(const char *driver)
+bool driver_restarts_for_xdp(const char *driver)
 {
     static const char *const drivers[] = {"i40e", "ice",     "ixgbe",     "ixgbevf", "igb",
                                           "igc",  "mlx4_en", "mlx5_core", "bnxt_en", "ena",
@@ -55,17 +57,19 @@ static void check_features(json_t *findings, const struct facts *facts)
                                "has zero-copy");
     }
 
-    if (facts->occupant.id && facts->occupant.generic && json_array_size(facts->programs) > 0 &&
+    if (facts->occupant.generic && (facts->pipeline || json_array_size(facts->programs) > 0) &&
         !facts->stacking.kind && facts->tells_features && !lacks_native(facts))
         with_cure(found(findings, WARNING, "driver",
                         "Pillion runs in generic mode, which is slower than the driver's own"),
-                  "restart it with --xdp native, which also tells why if the driver refuses");
-    if (restarts_for_xdp(driver) && !lacks_native(facts))
-        with_cure(found(findings, NOTE, "driver",
-                        "%s restarts its queues or its link when native XDP is attached or "
-                        "detached, which pauses all traffic",
-                        driver),
-                  "start and stop at a quiet time, or use --xdp generic");
+                  "%s with --xdp native, which also tells why if the driver refuses",
+                  facts->pipeline_stays ? "detach the pipeline, and attach it" : "restart it");
+    if (driver_restarts_for_xdp(driver) && !lacks_native(facts) && !facts->pipeline_stays)
+        with_cure(
+            found(findings, NOTE, "driver",
+                  "%s restarts its queues or its link when native XDP is attached or "
+                  "detached, which pauses all traffic",
+                  driver),
+            "start and stop at a quiet time, use --xdp generic, or run 'pillion attach' once");
 }
 
 static void check_offloads(json_t *findings, const struct facts *facts)

@@ -7,6 +7,8 @@
 
 #include "host/generic_netlink.h"
 #include "pillion/doctor/findings.h"
+#include "xdp/explain.h"
+#include "xdp/find.h"
 
 enum {
     /* From linux/netdev.h, of Linux 6.3. */
@@ -109,6 +111,20 @@ static int read_link(struct facts *facts, int ifindex)
     return error == -EINTR ? 0 : error;
 }
 
+static void read_occupant(struct facts *facts)
+{
+    const struct pipeline_config config = {.ifindex = facts->device.index};
+    struct pipeline_loan unused;
+    struct parts parts;
+
+    occupant_find_link(config.ifindex, &facts->occupant);
+    const int error = find_parts(&config, &facts->occupant, &parts, &unused);
+    facts->pipeline_stays = !error && parts.descriptors[PART_LINK] < 0;
+    if (error == -EPROTO)
+        explain_unknown(facts->word, &parts, facts->unknown_pipeline);
+    parts_close(&parts);
+}
+
 int facts_read(struct facts *facts, int ifindex)
 {
     const char *name = facts->device.name;
@@ -120,7 +136,7 @@ int facts_read(struct facts *facts, int ifindex)
     shell_word(name, facts->word, sizeof(facts->word));
     facts->stacking = stacking_read(name);
     if (occupant_find(ifindex, &facts->occupant) == -EBUSY)
-        occupant_find_link(ifindex, &facts->occupant);
+        read_occupant(facts);
 
     read_driver(facts);
     read_offloads(name, &facts->offloads);

@@ -40,7 +40,9 @@ struct facts {
     struct stacking stacking;
     bool has_vlans;
     char upper_with_xdp[IF_NAMESIZE];
-    struct occupant occupant; /* its id is 0 if there is none */
+    struct occupant occupant;                     /* its id is 0 if there is none */
+    bool pipeline_stays;                          /* it is that of `pillion attach` */
+    char unknown_pipeline[PIPELINE_MESSAGE_SIZE]; /* why this build cannot use it, or empty */
 
     char driver[32];
     bool is_virtual;

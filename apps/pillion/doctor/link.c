@@ -97,6 +97,20 @@ static void check_occupant(json_t *findings, const struct facts *facts)
                   "start the program on this interface first, or give it a macvlan device too");
     } else if (occupant->id == 0) {
         found(findings, FINE, "xdp", "no program is attached");
+    } else if (facts->unknown_pipeline[0]) {
+        const char *cure = strstr(facts->unknown_pipeline, "; ");
+        with_cure(found(findings, FATAL, "xdp", "%.*s", (int)(cure - facts->unknown_pipeline),
+                        facts->unknown_pipeline),
+                  "%s", cure + 2);
+    } else if (facts->pipeline_stays) {
+        found(findings, FINE, "xdp",
+              "Pillion's pipeline is attached in %s mode, and stays; programs join it", mode);
+    } else if (!is_ours && !occupant->name[0]) {
+        with_cure(found(findings, UNCHECKED, "xdp",
+                        "a program is attached (id %u, %s mode): that of 'pillion attach', or "
+                        "someone else's, which Pillion never replaces",
+                        occupant->id, mode),
+                  "run this as root to learn which");
     } else if (is_ours) {
         found(findings, FINE, "xdp", "Pillion's program is attached, in %s mode", mode);
     } else {

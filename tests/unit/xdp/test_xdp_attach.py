@@ -167,7 +167,7 @@ def test_program_on_the_master_device(testbed, open_shell, bystander):
 def test_second_pillion_is_told_of_a_first_that_does_not_answer(testbed, open_shell):
     open_shell()
     first = testbed.dut.xdp_program()
-    second = open_shell()
+    second = open_shell("auto", "lender=0", wrapper=only("bpf", "net_admin", "net_raw", "perfmon"))
     assert second.error == errno.EBUSY
     assert "another Pillion program is running on dut0" in second.message
     assert "does not answer" in second.message

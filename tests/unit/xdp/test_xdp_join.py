@@ -19,6 +19,8 @@ pytestmark = [pytest.mark.link(queues=4), pytest.mark.commands("setpriv")]
 
 NO_SOCKET, OTHER_PORT = "xdp_passed_no_socket", "xdp_passed_other_port"
 LINK, SOCKETS = 0, 5  # among the descriptors that are lent
+# With CAP_SYS_ADMIN, nothing is borrowed. The last is for the shell's way to borrow.
+BORROWING = ["setpriv", "--bounding-set=-all,+bpf,+net_admin,+net_raw,+perfmon,+sys_ptrace"]
 
 
 @pytest.fixture
@@ -26,7 +28,8 @@ def seat(open_shell):
     """Opens a shell on one queue, through another shell if one is given, and steers a port."""
 
     def take(queue, through=None, port=None, address="::"):
-        shell = open_shell("auto", f"queue={queue}", *([through.as_lender()] if through else []))
+        lenders = [through.as_lender()] if through else []
+        shell = open_shell("auto", f"queue={queue}", *lenders, wrapper=BORROWING)
         assert (shell.error, shell.message) == (0, "")
         calls = [("socket", queue), ("add", HOST[4]), ("add", HOST[6])]
         for call in calls + ([("steer", address, port)] if port else []):
@@ -102,10 +105,15 @@ def test_a_successor_waits_for_one_that_says_it_is_leaving(seat, start_shell, op
     assert (successor.await_opening().error, successor.mode) == (0, "generic")
 
 
-def test_joining_takes_no_more_than_the_documented_capabilities(seat, open_shell):
-    # The last is for the shell's way to borrow.
-    kept = "--bounding-set=-all,+bpf,+net_admin,+net_raw,+perfmon,+sys_ptrace"
-    assert open_shell("auto", "queue=1", seat(0).as_lender(), wrapper=["setpriv", kept]).error == 0
+def test_root_needs_no_lender_and_holds_the_link_too(testbed, seat, open_shell):
+    first = seat(0)
+    program = testbed.dut.xdp_program()
+    second = open_shell("auto", "queue=1")
+    assert second.error == 0
+    first.kill()
+    assert testbed.dut.xdp_program() == program
+    second.kill()
+    assert testbed.dut.xdp_program() is None
 
 
 @pytest.mark.slow
@@ -117,15 +125,16 @@ def test_descriptors_of_another_pipeline_are_refused(make_testbed, testbed, seat
     stranger = start_shell(host=elsewhere).await_opening()
     right, wrong = borrowed(first), borrowed(stranger)
 
-    # All of them wrong, each one wrong, and a map missing.
+    # All of them wrong, each one wrong, a map missing, and the link missing.
     offers = [wrong, *([*right[:n], wrong[n], *right[n + 1 :]] for n in range(len(right)))]
-    offers = [lender(os.getpid(), offer) for offer in [*offers, right[:-1]]]
-    refused = start_shell("auto", "queue=1", *offers).await_opening()
+    offers = [lender(os.getpid(), offer) for offer in [*offers, right[:-1], right[1:]]]
+    refused = start_shell("auto", "queue=1", *offers, wrapper=BORROWING).await_opening()
     assert refused.error == errno.EBUSY
     assert "cannot be shown to be that program's" in refused.message
 
     shuffled = lender(os.getpid(), reversed(right))
-    assert start_shell("auto", "queue=1", *offers, shuffled).await_opening().error == 0
+    joiner = start_shell("auto", "queue=1", *offers, shuffled, wrapper=BORROWING)
+    assert joiner.await_opening().error == 0
     for descriptor in right + wrong:
         os.close(descriptor)
 
@@ -137,13 +146,14 @@ def borrowed(shell):
     return copies
 
 
-def test_an_unknown_layout_is_refused(build, testbed, open_shell, request):
+@pytest.mark.parametrize("wrapper", [(), BORROWING], ids=["by id", "borrowed"])
+def test_an_unknown_layout_is_refused(build, testbed, open_shell, request, wrapper):
     with BpfObject(build / "bpf/pipeline.bpf.o", {"layout_version": 999}) as loaded:
         program = loaded.program("pillion")
         link = inside(testbed.dut, lambda: program.attach(socket.if_nametoindex("dut0")))
         request.addfinalizer(lambda: os.close(link))
         offer = [link, program.descriptor, loaded.map(".rodata").descriptor]
-        refused = open_shell("auto", "queue=1", lender(os.getpid(), offer))
+        refused = open_shell("auto", "queue=1", lender(os.getpid(), offer), wrapper=wrapper)
     assert refused.error == errno.EPROTO
     assert "layout 999" in refused.message
     assert "same version" in refused.message
