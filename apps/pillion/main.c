@@ -24,6 +24,7 @@ static const struct subcommand subcommands[] = {
     {"stage", "run your own XDP code in the pipeline", stage_main},
     {"attach", "put a pipeline on an interface that stays, or renew it", attach_main},
     {"detach", "take that pipeline off again", detach_main},
+    {"admit", "let a user's programs join it without root", admit_main},
     {"scrub", "send a VLAN's clean traffic back out on another", scrub_main},
     {"spread", "spread Linux's traffic over chosen CPUs", spread_main},
     {"bench", "measure a NIC's bare XDP rates", bench_main},

@@ -7,8 +7,10 @@
 #include <string.h>
 
 #include "common/clock.h"
+#include "common/log.h"
 #include "control/client.h"
 #include "pillion/text.h"
+#include "xdp/explain.h"
 #include "xdp/find.h"
 #include "xdp/tallies.h"
 
@@ -65,6 +67,11 @@ static void add_pipeline(json_t *pipelines, const struct if_nameindex *interface
                     : -ENOENT;
     if (!error)
         json_array_append_new(pipelines, describe(&config, &parts, census));
+    if (error == -EPROTO) {
+        char message[PIPELINE_MESSAGE_SIZE];
+        explain_unknown(config.device, &parts, message);
+        log_line("%s", message);
+    }
     parts_close(&parts);
 }
 

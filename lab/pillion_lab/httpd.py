@@ -26,11 +26,12 @@ class Httpd:
         arguments: Sequence[Argument] = (),
         cpus: Iterable[int] | None = None,
         build: Path | None = None,
+        before: Sequence[Argument] = (),
     ) -> None:
         self.host = host
         self.port = port
         self._counters_file = scratch / f"httpd-{os.urandom(6).hex()}.json"
-        command: list[Argument] = [find_program("pillion-httpd", build)]
+        command: list[Argument] = [*before, find_program("pillion-httpd", build)]
         command += ["--dev", host.interface.name, "--root", root, "--port", port]
         command += ["--xdp", xdp_mode, "--counters", self._counters_file, *arguments]
         self.process = host.start(command, cpus=cpus)

@@ -43,6 +43,8 @@ static int read_link(const struct nlmsghdr *message, void *context)
             link->ifi_type == ARPHRD_ETHER && mac && mnl_attr_get_payload_len(mac) == MAC_SIZE,
         .is_up = link->ifi_flags & IFF_UP,
         .has_carrier = !carrier || mnl_attr_get_u8(carrier),
+        .has_xdp = netlink_find_nested(netlink_find(message, sizeof(*link), IFLA_XDP),
+                                       IFLA_XDP_PROG_ID) != NULL,
     };
     if (name)
         (void)snprintf(device->name, sizeof(device->name), "%s", mnl_attr_get_str(name));

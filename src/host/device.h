@@ -23,6 +23,7 @@ struct device {
     bool is_ethernet;
     bool is_up;
     bool has_carrier;
+    bool has_xdp;
 };
 
 struct address_list {

@@ -6,6 +6,7 @@ void worker_follow_kernel(struct pillion_worker *worker)
 {
     const struct device *device = &worker->paths.device;
     uint32_t mtu = worker_mtu(worker);
+    bool had_xdp = device->has_xdp;
     unsigned changes = paths_follow(&worker->paths);
 
     if (changes & CHANGED_DEVICE_GONE && !worker->device_is_gone) {
@@ -15,6 +16,11 @@ void worker_follow_kernel(struct pillion_worker *worker)
                       "%s was deleted, or moved to another namespace: start again once it is back",
                       device->name);
     }
+    if (had_xdp && !device->has_xdp && worker->index == 0 && worker->stack->pipeline)
+        stack_log(worker->stack, PILLION_LOG_WARNING,
+                  "the pipeline was detached from %s, so steered connections are lost, and Linux's "
+                  "own TCP carries new clients: restart this program",
+                  device->name);
     if (worker_mtu(worker) != mtu) {
         tcp_set_mtu(worker->tcp, worker_mtu(worker));
         if (device->mtu < TCP_MIN_MTU && worker->index == 0)

@@ -2,18 +2,17 @@
 #include "runtime/stacked_device.h"
 
 #include "host/ethtool.h"
-#include "host/stacking.h"
 
 #include <errno.h>
+#include <stdio.h>
 
 /*
  * A frame keeps the queue number that it had on the device below. If this one has several queues
  * but not that one, generic XDP trips a WARN_ONCE in the kernel (netif_get_rxqueue).
  */
-static int require_queues_of_those_below(const struct pillion *stack,
-                                         const struct stacking *stacking)
+int stacked_device_check_queues(const char *name, const struct stacking *stacking,
+                                char message[PIPELINE_MESSAGE_SIZE])
 {
-    const char *name = stack->device.name;
     struct if_nameindex *all = stacking->receive_queues > 1 ? if_nameindex() : NULL;
     int error = 0;
 
@@ -26,12 +25,12 @@ static int require_queues_of_those_below(const struct pillion *stack,
         if (queues <= stacking->receive_queues)
             continue;
         error = -EOPNOTSUPP;
-        stack_log(stack, PILLION_LOG_ERROR,
-                  "%s has %u receive queues and %s below it has %u, so XDP would make the kernel "
-                  "warn, or panic under panic_on_warn: create it with `numrxqueues %u numtxqueues "
-                  "%u`, or with one queue, or give %s fewer with `ethtool -L`",
-                  name, stacking->receive_queues, each->if_name, queues, queues, queues,
-                  each->if_name);
+        snprintf(message, PIPELINE_MESSAGE_SIZE,
+                 "%s has %u receive queues and %s below it has %u, so XDP would make the kernel "
+                 "warn, or panic under panic_on_warn: create it with `numrxqueues %u numtxqueues "
+                 "%u`, or with one queue, or give %s fewer with `ethtool -L`",
+                 name, stacking->receive_queues, each->if_name, queues, queues, queues,
+                 each->if_name);
     }
     if_freenameindex(all);
     return error;
@@ -65,5 +64,9 @@ int stacked_device_adapt(const struct pillion *stack, struct pillion_options *op
         return -EOPNOTSUPP;
     }
     options->xdp_mode = PILLION_XDP_GENERIC;
-    return require_queues_of_those_below(stack, &stacking);
+    char message[PIPELINE_MESSAGE_SIZE];
+    const int error = stacked_device_check_queues(name, &stacking, message);
+    if (error)
+        stack_log(stack, PILLION_LOG_ERROR, "%s", message);
+    return error;
 }

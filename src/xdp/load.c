@@ -177,3 +177,8 @@ int load_program(const struct recipe *recipe, const struct parts *running, struc
     free(log);
     return error;
 }
+
+const void *load_embedded_object(size_t *size)
+{
+    return pillion_bpf__elf_bytes(size);
+}

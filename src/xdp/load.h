@@ -40,3 +40,6 @@ static inline void recipe_add_fresh(struct recipe *recipe, const char *name, uin
  */
 int load_program(const struct recipe *recipe, const struct parts *running, struct parts *loaded,
                  char message[PIPELINE_MESSAGE_SIZE]);
+
+/* The program's ELF file. */
+const void *load_embedded_object(size_t *size);

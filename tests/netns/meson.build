@@ -12,5 +12,6 @@ executable('router', 'router.c', dependencies: pillion_shared)
 shared_module('model-rss', 'model_rss.c')
 
 subdir('api')
+subdir('attach')
 subdir('stages')
 subdir('workers')

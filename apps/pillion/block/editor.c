@@ -35,7 +35,7 @@ bool editor_ok(const struct editor *editor, int error)
 bool editor_read(struct editor *editor, const struct request *request)
 {
     *editor = (struct editor){.request = request};
-    return target_open(&editor->target, request->device, 0) &&
+    return target_open_lists(&editor->target, request->device, 0) &&
            editor_ok(editor, lists_read(&editor->target.parts, &editor->lists));
 }
 
@@ -54,7 +54,7 @@ bool editor_open(struct editor *editor, const struct request *request, uint32_t 
     struct target *target = &editor->target;
 
     *editor = (struct editor){.request = request};
-    for (int races = 1; target_open(target, request->device, stages); races++) {
+    for (int races = 1; target_open_lists(target, request->device, stages); races++) {
         const int error = lists_edit(&target->parts, target->config.ifindex, &editor->lists);
         if (!error)
             find_sessions(editor);

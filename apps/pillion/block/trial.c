@@ -60,7 +60,7 @@ static int run(const char *name, const char *description, bool keep, int argc, c
 
     command_parse(&(struct command){name, "--dev IF", description, flags, .flag_count = 1}, argc,
                   argv);
-    const bool is_done = target_open(&target, device, 0) && end_trials(&target, keep);
+    const bool is_done = target_open_lists(&target, device, 0) && end_trials(&target, keep);
     target_close(&target);
     return is_done ? EXIT_SUCCESS : EXIT_FAILURE;
 }

@@ -90,6 +90,8 @@ static int borrow(void *context, unsigned lender, struct pipeline_loan *loan)
     char *at;
     int count = 0;
     const int process = pidfd_open((pid_t)strtol(*flag + strlen(prefix), &at, 10), 0);
+    if (process < 0)
+        return -errno;
     while (*at == ',') {
         loan->descriptors[count] = pidfd_getfd(process, (int)strtol(at + 1, &at, 10), 0);
         count += loan->descriptors[count] >= 0;
