@@ -191,11 +191,30 @@ static void add_verdicts(json_t *families, json_t *labels, const json_t *pipelin
     }
 }
 
+static void add_guard(json_t *families, json_t *labels, const json_t *guard)
+{
+    static const struct metric entries = {"list_entries", false, "Entries of the guard's lists"};
+    static const char *const kinds[] = {"blocked", "allowed", "blocked_by_programs"};
+    const json_t *lists = json_object_get(guard, "lists");
+
+    for (size_t i = 0; lists && i < sizeof(kinds) / sizeof(*kinds); i++)
+        add_with(families, entries, labels, json_pack("{s:s}", "kind", kinds[i]),
+                 number_in(lists, kinds[i]));
+    if (lists)
+        add(families,
+            (struct metric){"list_capacity", false, "How many entries the lists can hold"}, labels,
+            number_in(lists, "capacity"));
+    if (json_object_get(guard, "rules"))
+        add(families, (struct metric){"rules", false, "The guard's rules"}, labels,
+            number_in(guard, "rules"));
+}
+
 static void add_pipeline(json_t *families, const json_t *pipeline)
 {
     json_t *labels = json_pack("{s:O}", "device", json_object_get(pipeline, "interface"));
 
     add_verdicts(families, labels, pipeline);
+    add_guard(families, labels, json_object_get(pipeline, "guard"));
     json_decref(labels);
 }
 

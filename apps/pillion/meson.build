@@ -19,6 +19,7 @@ pillion_command_sources = files(
   'summary.c',
   'target.c',
   'text.c',
+  'whole_file.c',
 )
 pillion_command_dependencies = [app_common_dep, control_dep, guard_dep, dependency('jansson')]
 subdir('attach')

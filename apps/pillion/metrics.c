@@ -1,52 +1,21 @@
 /* SPDX-License-Identifier: MIT */
 /* pillion metrics: the counters for Prometheus. */
-#include <errno.h>
-#include <fcntl.h>
-#include <limits.h>
 #include <stdlib.h>
-#include <string.h>
-#include <sys/stat.h>
-#include <unistd.h>
 
-#include "common/log.h"
 #include "pillion/census.h"
 #include "pillion/commands.h"
 #include "pillion/exposition.h"
-#include "pillion/snapshot.h"
+#include "pillion/whole_file.h"
 
-/* Takes the descriptor over. */
-static bool fill(int descriptor, const struct snapshot *snapshot, const char *device)
-{
-    FILE *out = fdopen(descriptor, "w");
-    if (!out) {
-        close(descriptor);
-        return false;
-    }
-    exposition_write(out, snapshot, device);
-    bool written = fflush(out) == 0 && !ferror(out) && fchmod(descriptor, 0644) == 0;
-    return fclose(out) == 0 && written;
-}
+struct page {
+    const struct snapshot *snapshot;
+    const char *device;
+};
 
-/* The temporary name does not end in .prom, so node_exporter never reads half a file. */
-static bool replace_file(const char *path, const struct snapshot *snapshot, const char *device)
+static void write_page(FILE *out, const void *content)
 {
-    char temporary[PATH_MAX];
-    struct stat status;
-    if (lstat(path, &status) == 0 && !S_ISREG(status.st_mode)) {
-        log_line("--output replaces its file, and '%s' is not a regular file; name another", path);
-        return false;
-    }
-    errno = ENAMETOOLONG;
-    bool fits = snprintf(temporary, sizeof(temporary), "%s.XXXXXX", path) < PATH_MAX;
-    int descriptor = fits ? mkostemp(temporary, O_CLOEXEC) : -1;
-    if (descriptor >= 0 && fill(descriptor, snapshot, device) && rename(temporary, path) == 0)
-        return true;
-    log_line("cannot write '%s': %s; give --output a file in a directory that exists and that this "
-             "user may write to",
-             path, strerror(errno));
-    if (descriptor >= 0)
-        unlink(temporary);
-    return false;
+    const struct page *page = content;
+    exposition_write(out, page->snapshot, page->device);
 }
 
 int metrics_main(int argc, char **argv)
@@ -74,7 +43,8 @@ int metrics_main(int argc, char **argv)
     struct snapshot snapshot = snapshot_take(&selection);
     bool written = true;
     if (path)
-        written = replace_file(path, &snapshot, selection.device);
+        written =
+            whole_file_replace(path, 0644, write_page, &(struct page){&snapshot, selection.device});
     else
         exposition_write(stdout, &snapshot, selection.device);
     snapshot_free(&snapshot);

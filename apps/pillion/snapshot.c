@@ -3,7 +3,6 @@
 
 #include <errno.h>
 #include <net/if.h>
-#include <pwd.h>
 #include <stdio.h>
 #include <stdlib.h>
 
@@ -17,12 +16,6 @@ enum {
     MAX_LISTENERS = 4096,
 };
 
-static json_t *user_name(uid_t uid)
-{
-    const struct passwd *entry = getpwuid(uid);
-    return entry ? text_string(entry->pw_name) : json_sprintf("%u", uid);
-}
-
 json_t *snapshot_identify(const struct control_program *program)
 {
     char interface[IF_NAMESIZE];
@@ -32,7 +25,7 @@ json_t *snapshot_identify(const struct control_program *program)
                      "name", program->name[0] ? json_string(program->name) : NULL, //
                      "pid", program->pid ? json_integer(program->pid) : NULL,      //
                      "uid", has_user ? json_integer(program->user) : NULL,         //
-                     "user", has_user ? user_name(program->user) : NULL,           //
+                     "user", has_user ? text_user(program->user) : NULL,           //
                      "interface", has_interface ? text_string(interface) : NULL);
 }
 

@@ -9,11 +9,6 @@
 #include "pillion/summary.h"
 #include "pillion/text.h"
 
-static void start_line(const char *label)
-{
-    printf("  %-12s ", label);
-}
-
 /* Runs of numbers are shortened, as in "0-3,8". */
 static void print_numbers(const json_t *numbers)
 {
@@ -42,7 +37,7 @@ static void print_places(const char *noun, const json_t *numbers)
 
 static void print_mode(const json_t *program)
 {
-    start_line("mode");
+    text_start_line("mode");
     if (!json_is_string(json_object_get(program, "xdp_mode"))) {
         puts("Linux's own sockets, no XDP");
         return;
@@ -58,7 +53,7 @@ static void print_worker(const json_t *worker)
 {
     char label[AMOUNT_TEXT_SIZE];
     snprintf(label, sizeof(label), "worker %lld", number_in(worker, "index"));
-    start_line(label);
+    text_start_line(label);
     if (flag_in(worker, "stuck")) {
         puts("stuck inside the library");
         return;
@@ -71,7 +66,7 @@ static void print_worker(const json_t *worker)
 static void print_listener(const json_t *listener)
 {
     char text[ENDPOINT_TEXT_SIZE];
-    start_line("listener");
+    text_start_line("listener");
     printf(
         "%s, %lld waiting, ",
         text_endpoint(string_in(listener, "address"), (unsigned)number_in(listener, "port"), text),
@@ -86,11 +81,11 @@ static void print_use(const json_t *program)
     const json_t *memory = json_object_get(program, "memory");
     char text[AMOUNT_TEXT_SIZE];
 
-    start_line("connections");
+    text_start_line("connections");
     printf("%lld open, %lld half-open, %lld in TIME_WAIT; %lld more on Linux's TCP\n",
            number_in(connections, "open"), number_in(connections, "half_open"),
            number_in(connections, "time_wait"), number_in(connections, "kernel"));
-    start_line("memory");
+    text_start_line("memory");
     printf("%s of ", text_bytes(number_in(memory, "used_bytes"), text));
     printf("%s for TCP, ", text_bytes(number_in(memory, "limit_bytes"), text));
     printf("%s locked", text_bytes(number_in(memory, "locked_bytes"), text));

@@ -2,6 +2,7 @@
 #include "pillion/text.h"
 
 #include <limits.h>
+#include <pwd.h>
 #include <stdio.h>
 #include <stdlib.h>
 
@@ -105,4 +106,15 @@ void copy_members(json_t *to, const json_t *from, const char *const *keys)
         json_t *value = json_object_get(from, *keys);
         json_object_set(to, *keys, value ? value : json_null());
     }
+}
+
+json_t *text_user(uid_t uid)
+{
+    const struct passwd *entry = getpwuid(uid);
+    return entry ? text_string(entry->pw_name) : json_sprintf("%u", uid);
+}
+
+void text_start_line(const char *label)
+{
+    printf("  %-12s ", label);
 }

@@ -30,6 +30,12 @@ const char *text_endpoint(const char *address, unsigned port, char text[ENDPOINT
 const char *text_bytes(json_int_t bytes, char text[AMOUNT_TEXT_SIZE]);
 const char *text_duration(json_int_t seconds, char text[AMOUNT_TEXT_SIZE]);
 
+/* A JSON string of the name, or else of the number. */
+json_t *text_user(uid_t uid);
+
+/* Prints the label of a line of `pillion status`. */
+void text_start_line(const char *label);
+
 /* On one line of standard output. */
 void text_print_json(const json_t *value);
 

@@ -58,7 +58,9 @@ def test_status_tells_how_a_server_runs(testbed, start_httpd, site, xdp_mode, op
         text = operator.run("status").stdout
 
     xdp = {"id": testbed.dut.xdp_program().id, "name": "pillion", "mode": xdp_mode, "pillion": True}
-    assert report["interfaces"] == [{"name": "dut0", "xdp": xdp, "guard": {"stays": False}}]
+    guard = report["interfaces"][0].pop("guard")
+    assert (guard["stays"], guard["stages"]) == (False, [])
+    assert report["interfaces"] == [{"name": "dut0", "xdp": xdp}]
     [program] = report["programs"]
     version = testbed.dut.run(operator.command("status", "--version")).stdout.split()[-1]
     expected = {

@@ -1,1 +1,1 @@
-pillion_command_sources += files()
+pillion_command_sources += files('read.c', 'restore.c', 'save.c', 'state.c', 'write.c')

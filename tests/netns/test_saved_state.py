@@ -1,0 +1,201 @@
+"""`pillion save` and `restore`, and the unit that restores at boot."""
+
+import calendar
+import codecs
+import json
+import re
+import shlex
+import socket
+import stat
+import time
+from pathlib import Path
+
+import pytest
+
+from pillion_lab.guard import Guard
+from pillion_lab.waiting import wait_until
+
+FIRST_VERSION = Path(__file__).with_name("saved_state_1.txt")
+SMALL = (
+    "pillion-state 1\ncapacity 1024\nrule id=1 drop --proto udp\nblock 198.19.0.7/32 list=a\nend\n"
+)
+
+
+@pytest.fixture
+def guard(build, testbed):
+    made = Guard(testbed.dut, build)
+    yield made
+    testbed.dut.run(made.command("detach", "--force"), check=False)
+
+
+@pytest.fixture
+def restore(guard, tmp_path):
+    def run(content, *flags, status=0):
+        path = tmp_path / "guard.state"
+        path.write_bytes(content if isinstance(content, bytes) else content.encode())
+        return guard.run("restore", *flags, path, status=status).stderr
+
+    return run
+
+
+def saved(guard):
+    return guard.run("save").stdout
+
+
+def send_udp(testbed, guard, port, counter):
+    def total():
+        report = json.loads(guard.run("stats", "--interval", 0, "--json").stdout)
+        return report["interfaces"][0]["verdicts"][counter]["total"]
+
+    before = total()
+    with testbed.peer.socket(kind=socket.SOCK_DGRAM) as sender:
+        sender.sendto(bytes(58), (testbed.dut.address(), port))
+    wait_until(lambda: total() == before + 1, counter)
+
+
+def test_the_whole_state_outlasts_its_pipeline(build, testbed, guard, xdp_mode, tmp_path):
+    guard.attach(xdp_mode, "--capacity", 2000, "--owner", "nobody")
+    guard.run("rule add", "drop", "--proto", "udp", "--dport", "9-10")
+    guard.run("rule add", "limit", "--proto", "icmp", "--rate", 5, "--per-source", "--dry-run")
+    send_udp(testbed, guard, 9, "xdp_dropped_rule")
+    guard.run(
+        "block add", "--list", "feed", "--expire", "1h", testbed.peer.address(), "fd00:9::/32"
+    )
+    send_udp(testbed, guard, 53, "xdp_dropped_blocked")
+    guard.run("allow add", "198.19.7.0/24")
+    guard.run("scrub add", 10, 20)
+    guard.run("spread", "--cpus", 0)
+    guard.run("stage load", build / "examples/shed.bpf.o")
+    path = tmp_path / "guard.state"
+    guard.run("save", path)
+    text = path.read_text()
+    assert stat.S_IMODE(path.stat().st_mode) == 0o600
+    assert "\nowner nobody\n" in text
+    assert "\nrule id=1 packets=1 bytes=100 dropped=1 drop --proto udp --dport 9-10\n" in text
+    [end] = re.findall(
+        rf"\nblock {testbed.peer.address()}/32 list=feed expires=(\S+) drops=1\n", text
+    )
+    assert 3400 < calendar.timegm(time.strptime(end, "%Y-%m-%dT%H:%M:%SZ")) - time.time() <= 3601
+
+    guard.run("detach")
+    guard.run("restore", path)
+    assert saved(guard) == text
+    assert testbed.dut.xdp_program().mode == xdp_mode
+    status = json.loads(guard.run("status", "--json").stdout)["interfaces"][0]["guard"]
+    assert status["stages"] == ["lists", "rules", "user", "scrub", "spread"]
+    send_udp(testbed, guard, 53, "xdp_dropped_blocked")
+    guard.run("block del", "--list", "feed", testbed.peer.address())
+    send_udp(testbed, guard, 10, "xdp_dropped_rule")
+
+    path.write_text("pillion-state 1\nend\n")
+    guard.run("restore", path)
+    mode = "xdp generic\n" if xdp_mode == "generic" else ""
+    assert saved(guard) == f"pillion-state 1\n{mode}capacity 2000\nend\n"
+
+
+def test_a_file_of_the_first_version_opens_whole(guard):
+    guard.run("restore", FIRST_VERSION)
+    assert saved(guard).partition("\n")[2] == FIRST_VERSION.read_text().partition("\n")[2]
+
+
+def test_an_edited_file_reads_like_a_clean_one(guard, restore):
+    edited = (
+        "# Édité\n\n  pillion-state\t1\ncapacity 1024 # few\nblock 198.19.0.7  list=a \n"
+        "block 198.19.0.8 expires=2001-01-01T00:00:00Z\nrule  drop --proto udp\nend"
+    )
+    dos = edited.replace("\n", "\r\n")
+    for content in (edited, codecs.BOM_UTF8 + dos.encode(), dos.encode("utf-16")):
+        restore(content)
+        assert re.sub(r"id=\d+", "id=1", saved(guard)) == SMALL
+        guard.run("detach")
+
+
+BAD_LINES = {
+    "block 198.19.0.07": "leading zero",
+    "block 198.19.0.1 lisst=a": "'lisst=a' is none of",
+    "block 198.19.0.1 list=programs": "cannot name a list",
+    "allow 198.19.0.1 expires=2030-02-30T00:00:00Z": "is not a time",
+    "allow 198.19.0.1 expires=9999-01-01T00:00:00Z": "is not a time",
+    "block 198.19.0.1 drops=18446744073709551616": "is not a number",
+    "rule id=1 pass": "an earlier rule has id 1",
+    "rule limit": "--rate",
+    "scrub 5 5": "VLAN",
+    "capacity 0": "from 1 to",
+    "capacity 9 9": "one word too many",
+    "stage-bytes 00": "'stage NAME' must come before",
+    "blokc\x1b[2J": r"'blokc\x1b[2J' starts no line",
+}
+
+
+def test_a_bad_file_is_refused_by_line_and_changes_nothing(testbed, guard, restore):
+    assert "is empty" in restore("", status=1)
+    assert testbed.dut.xdp_program() is None
+    restore(SMALL)
+    other = SMALL.replace("0.7", "0.9")
+    for line, cause in BAD_LINES.items():
+        error = restore(other.replace("end\n", f"{line}\nend\n"), status=1)
+        assert "guard.state, line 5: " in error
+        assert cause in error
+    many = "".join(f"block 198.19.{n >> 8}.{n & 255}\n" for n in range(1025))
+    for content, cause in {
+        other.removesuffix("end\n"): "cut short",
+        other + "block 198.19.0.1\n": "comes after 'end'",
+        other.replace("state 1", "state 2"): "has version 2",
+        "198.19.0.1\n": "pillion block load",
+        f"pillion-state 1\ncapacity 1024\n{many}end\n": "a capacity of 1024",
+        f"pillion-state 1\n{many}end\n": "--capacity",
+    }.items():
+        assert cause in restore(content, status=1)
+    assert saved(guard) == SMALL
+
+
+def test_what_the_machine_lacks_does_not_cost_the_guard(guard, restore):
+    lacking = "owner no-such-user\nspread cpus 1000\nstage junk.o\nstage-bytes 00ff\nend\n"
+    error = restore(SMALL.replace("end\n", lacking), status=1)
+    for named in ("no-such-user", "1000", "junk.o", "all else in the file has been restored"):
+        assert named in error
+    assert saved(guard) == SMALL
+
+
+def test_it_spares_the_operators_session(build, testbed, guard, restore, tmp_path):
+    restore(SMALL)
+    session = f"SSH_CONNECTION={testbed.peer.address()} 40000 {testbed.dut.address()} 22"
+    operator = Guard(testbed.dut, build, ["env", session])
+    path = tmp_path / "cutting.state"
+    for line in (f"block {testbed.peer.address()}", "rule drop --proto tcp"):
+        path.write_text(f"pillion-state 1\n{line}\nend\n")
+        assert "--force" in operator.run("restore", path, status=1).stderr
+        assert saved(guard) == SMALL
+    operator.run("restore", "--force", "--confirm", 600, path)
+    assert "awaits confirmation" in guard.run("save", path, status=1).stderr
+    assert "--proto tcp" in path.read_text()
+    guard.run("rollback")
+    assert saved(guard) == SMALL
+
+
+@pytest.mark.parametrize("xdp_mode", ["native"])
+def test_it_restores_under_a_running_server(testbed, httpd, guard, restore):
+    assert saved(guard) == "pillion-state 1\nend\n"
+    with testbed.peer.connect(testbed.dut.address(), httpd.port) as connection:
+        restore(SMALL)
+        connection.sendall(b"HEAD / HTTP/1.1\r\nHost: a\r\n\r\n")
+        assert connection.recv(9) == b"HTTP/1.1 "
+    send_udp(testbed, guard, 9, "xdp_dropped_rule")
+
+
+@pytest.mark.commands("systemd-analyze")
+def test_the_unit_restores_its_interfaces_file(build, testbed, guard, tmp_path):
+    program = guard.command("restore")[0]
+    unit = (build / "systemd/pillion-guard@.service").read_text()
+    unit = re.sub(r'"[^"]*/pillion"', f'"{program}"', unit)
+    path = tmp_path / "pillion-guard@dut0.service"
+    path.write_text(unit)
+    verdict = testbed.dut.run(["systemd-analyze", "verify", path])
+    assert verdict.stdout + verdict.stderr == ""
+
+    (tmp_path / "guard-dut0.state").write_text(SMALL)
+    [command] = re.findall(r"^ExecStart=(.*)", unit, re.MULTILINE)
+    testbed.dut.run(
+        shlex.split(command.replace("%I", "dut0").replace("/etc/pillion", str(tmp_path)))
+    )
+    assert saved(guard) == SMALL
