@@ -44,7 +44,8 @@ void state_add_entry(struct state *state, struct list_entry entry);
 /* What to add to a time of lists_now to get nanoseconds since 1970. */
 int64_t state_boot_time(void);
 
-void state_write(FILE *out, const void *state);
+/* `content` is a struct state. */
+void state_write(FILE *out, const void *content);
 /* On failure the cause is in `lines->problem`. Entries that have expired are left out. */
 bool state_read(struct state *state, struct lines *lines);
 
