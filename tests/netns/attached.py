@@ -16,6 +16,8 @@ SOURCE = "198.19.0.7"
 SMALL_LISTS = ("--capacity", 1000)
 # With CAP_SYS_ADMIN a program takes the pipeline from the kernel, and borrows nothing.
 NO_ADMIN = ["setpriv", "--bounding-set=-sys_admin", "--inh-caps=-all"]
+# It stays the command's parent, as an operator's does.
+SHELL = ["sh", "-c", 'umask 077; "$@"; exit $?', "sh"]
 
 
 def blocked(guard):
@@ -92,8 +94,7 @@ class Machine:
     def guard(self, *before, host=None):
         """Each command is an `ip netns exec` that a shell on this machine runs, with umask 077."""
         host = host or self._host
-        shell = ["sh", "-c", 'umask 077; "$@"; exit $?', "sh"]
-        return Guard(host, self._build, [*self.inside, *shell, *host.launcher(), *before])
+        return Guard(host, self._build, [*self.inside, *SHELL, *host.launcher(), *before])
 
     def run(self, *command, check=True):
         return self._host.run([*self.inside, *command], check=check)

@@ -8,10 +8,11 @@ from contextlib import closing
 
 import pytest
 
-from attached import NO_ADMIN, SMALL_LISTS, SOURCE, Machine, blocked, refusal, udp_path
+from attached import NO_ADMIN, SHELL, SMALL_LISTS, SOURCE, Machine, blocked, refusal, udp_path
 from deployed import as_user, assert_serves_anew, httpd_command, start_listening, unused_uid
 from pillion_lab.host import Interface
 from pillion_lab.namespace import NamespaceHost
+from pillion_lab.programs import find_program
 from pillion_lab.waiting import wait_until
 
 pytestmark = pytest.mark.commands("unshare", "nsenter", "findmnt", "setpriv", "prlimit")
@@ -55,9 +56,8 @@ def test_the_owner_can_do_no_more_and_others_nothing(testbed, machine):
     [pins] = machine.pins()
     writable = {}
     for path in machine.run("find", pins, "-regex", ".*/[0-9]+").stdout.split():
-        name = json.loads(machine.run("bpftool", "-j", "map", "show", "pinned", path).stdout)[
-            "name"
-        ]
+        shown = machine.run("bpftool", "--json", "map", "show", "pinned", path)
+        name = json.loads(shown.stdout)["name"]
         writable[name] = machine.run("find", path, "-perm", "-o=w").stdout != ""
     others = {name: may for name, may in writable.items() if not name.startswith(("list_", "ban"))}
     assert others == {"counters": False, "pillion.rodata": False}
@@ -92,11 +92,9 @@ def test_pins_follow_swaps_and_owners_and_go_with_the_pipeline(testbed, machine)
 
 
 def test_pins_are_there_at_once_for_the_shell_that_made_them(build, testbed, machine):
-    program = machine.guard().command("attach")[-4]
-    script = f'"$0" attach --dev dut0 {shlex.join(map(str, OWNED))} && "$@" block list --dev dut0'
-    testbed.dut.run(
-        [*machine.guard().command("")[:-3], "sh", "-c", script, program, *NOBODY, program]
-    )
+    program = find_program("pillion", build)
+    script = '"$0" attach --dev dut0 --owner nobody --capacity 9 && "$@" "$0" block list --dev dut0'
+    machine.run(*SHELL, *testbed.dut.launcher(), "sh", "-c", script, program, *NOBODY)
     assert len(machine.pins()) == 1
 
 
@@ -131,9 +129,8 @@ def test_a_directory_that_others_control_gets_no_pins(machine):
 
 
 def test_the_units_server_joins_with_no_more_capabilities(build, testbed, machine):
-    unit = dict(
-        re.findall(r"^(\w+)=(.*)", (build / "systemd/pillion-httpd@.service").read_text(), re.M)
-    )
+    text = (build / "systemd/pillion-httpd@.service").read_text()
+    unit = dict(re.findall(r"^(\w+)=(.*)", text, re.M))
     assert "pillion-guard@%i.service" in unit["After"].split()
     assert "CAP_SYS_ADMIN" not in unit["CapabilityBoundingSet"]
     root, user = machine.guard().attach("native", *OWNED), unused_uid()
@@ -145,9 +142,8 @@ def test_the_units_server_joins_with_no_more_capabilities(build, testbed, machin
 
     granted = unit["AmbientCapabilities"].lower().replace("cap_", "").split()
     command = [*machine.inside, *as_user(user, granted), *httpd_command(build, testbed)]
-    assert (
-        f"'pillion admit --dev dut0 --user {user}'" in testbed.dut.run(command, check=False).stderr
-    )
+    refused = testbed.dut.run(command, check=False)
+    assert f"'pillion admit --dev dut0 --user {user}'" in refused.stderr
 
     run_line("ExecStartPre")
     root.run("attach")

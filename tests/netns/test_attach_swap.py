@@ -1,6 +1,8 @@
 """Swapping the program: what it keeps, and which builds may do it."""
 
 import json
+import re
+from pathlib import Path
 
 import pytest
 
@@ -109,8 +111,8 @@ def test_another_builds_pipeline_is_refused_until_it_is_forced_off(
 def test_an_unknown_stage_stops_commands_but_not_programs(build, testbed, guard):
     # The object's own maps for the stages that are off are there too, as a later build's may be.
     with BpfObject(build / "bpf/pipeline.bpf.o", {"stages": 1 << 30}) as loaded:
-        with open(f"/proc/self/fdinfo/{loaded.program('pillion').descriptor}") as details:
-            number = dict(line.split(":") for line in details)["prog_id"].strip()
+        details = Path(f"/proc/self/fdinfo/{loaded.program('pillion').descriptor}").read_text()
+        number = re.search(r"prog_id:\s*(\d+)", details)[1]
         testbed.dut.run(["bpftool", "net", "attach", "xdpdrv", "id", number, "dev", "dut0"])
     assert_all_refuse(testbed, guard, "a stage that this build does not know")
     start_listening(testbed.dut, httpd_command(build, testbed))
