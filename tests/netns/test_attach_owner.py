@@ -28,7 +28,7 @@ def machine(build, testbed):
         yield made
 
 
-def test_the_owner_edits_lists_and_reads_counters(testbed, machine):
+def test_the_owner_edits_lists_and_reads_counters(build, testbed, machine):
     machine.guard().attach("native", *OWNED)
     owner = machine.guard(*NOBODY)
     with udp_path(testbed) as (sender, receiver):
@@ -39,8 +39,12 @@ def test_the_owner_edits_lists_and_reads_counters(testbed, machine):
         owner.run("allow add", SOURCE)
         sender.send(b"allowed")
         assert receiver.recv(10) == b"allowed"
-    assert "blocked" in owner.run("stats", "--interval", 0).stdout
     assert "pillion detach" in owner.run("status").stdout
+
+    # A server of root's does not answer the owner, which is no failure.
+    start_listening(testbed.dut, httpd_command(build, testbed))
+    stats = owner.run("stats", "--interval", 0)
+    assert ("blocked" in stats.stdout, stats.stderr) == (True, "")
 
 
 @pytest.mark.commands("bpftool")
@@ -48,7 +52,7 @@ def test_the_owner_can_do_no_more_and_others_nothing(testbed, machine):
     root, owner = machine.guard().attach("native", *OWNED), machine.guard(*NOBODY)
     root.run("rule add", "drop", "--proto", "udp")
     program = testbed.dut.xdp_program()
-    for command in (["rule add", "pass"], ["rule list"], ["attach"], ["admit", "--user", "nobody"]):
+    for command in (["rule add", "pass"], ["rule list"], ["attach"], ["admit", "--user", 1]):
         assert "may only edit its lists" in refusal(owner, *command)
     assert "run this as root" in refusal(owner, "detach", "--force")
     assert testbed.dut.xdp_program() == program

@@ -1,6 +1,7 @@
 """Swapping the program: what it keeps, and which builds may do it."""
 
 import json
+import os
 import re
 from pathlib import Path
 
@@ -84,6 +85,25 @@ def test_reloading_and_upgrading_lose_no_state_and_pass_no_packet(build, testbed
     assert "detached" not in server.stderr
 
 
+def test_attaching_again_keeps_every_stage(build, guard):
+    guard.attach("native", *SMALL_LISTS)
+    guard.run("rule add", "drop", "--proto", "udp", "--dport", 9)
+    guard.run("stage load", build / "examples/shed.bpf.o")
+    guard.run("scrub add", 100, 200)
+    guard.run("spread", "--cpus", min(os.sched_getaffinity(0)))
+
+    def stages():
+        # Linux's own frames may be counted meanwhile.
+        spread = [row["cpu"] for row in json.loads(guard.run("spread", "--json").stdout)["cpus"]]
+        return spread, [
+            guard.run(verb).stdout for verb in ("rule list", "stage show", "scrub list")
+        ]
+
+    before = stages()
+    guard.run("attach", "--capacity", 5)
+    assert stages() == before
+
+
 def assert_all_refuse(testbed, guard, cause):
     program = testbed.dut.xdp_program()
     for command in COMMANDS:
@@ -164,7 +184,8 @@ def test_a_servers_pipeline_takes_stages_and_is_still_lent(build, testbed, guard
 
     def serve(queue):
         command = httpd_command(build, testbed, "--queues", queue, "--port", 8000 + queue)
-        return start_listening(testbed.dut, [*as_user(starter, [*FEWEST, "ipc_lock"]), *command])
+        granted = [*FEWEST, "ipc_lock", "perfmon"]
+        return start_listening(testbed.dut, [*as_user(starter, granted), *command])
 
     first = serve(0)
     as_starter = Guard(testbed.dut, build, as_user(starter, []))
