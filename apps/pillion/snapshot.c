@@ -125,7 +125,8 @@ static int read_program(struct inquiry *inquiry, json_t *program, struct snapsho
     return error;
 }
 
-static int add_program(struct snapshot *snapshot, struct control_program *found, int64_t patience)
+static int add_program(struct snapshot *snapshot, struct control_program *found, int64_t patience,
+                       bool is_needed)
 {
     static struct inquiry inquiry;
     struct sockaddr_un address;
@@ -138,9 +139,11 @@ static int add_program(struct snapshot *snapshot, struct control_program *found,
     if (!error)
         error = read_program(&inquiry, program, snapshot);
     inquiry_close(&inquiry);
-    if (error) {
-        program_report(found, error);
+    if (error)
         json_object_set_new(program, "error", text_string(control_explain(error)));
+    /* An interface's owner may read its pipeline, but not other users' programs. */
+    if (error && (error != -EACCES || is_needed)) {
+        program_report(found, error);
         snapshot->is_complete = false;
     }
     json_array_append_new(snapshot->programs, program);
@@ -157,8 +160,9 @@ struct snapshot snapshot_take(const struct selection *selection)
     int64_t patience = selection->patience;
 
     for (int i = 0; i < count; i++)
-        patience = inquiry_next_patience(patience, selection->patience,
-                                         add_program(&snapshot, &found[i], patience));
+        patience =
+            inquiry_next_patience(patience, selection->patience,
+                                  add_program(&snapshot, &found[i], patience, needs_programs));
     free(found);
     return snapshot;
 }
