@@ -5,6 +5,8 @@
 enum {
     /* Twice this is well within the second after which a client repeats its SYN. */
     REVIEW_INTERVAL_US = 100000,
+    /* By then a fast flood has given XDP its trial. */
+    FIRST_REVIEW_US = 2000,
     /*
      * Each cookie that does not come back prolongs a flood by this, up to CALM_US from now. So 32 a
      * second keep it on, and it takes twice as many to pile up again.
@@ -219,7 +221,7 @@ static void review(struct pillion_worker *worker)
     }
     for (int number = 0; number < MAX_LISTENERS; number++)
         tell_xdp(worker, terms, number);
-    floods->next_review = now + REVIEW_INTERVAL_US;
+    floods->next_review = now + (any_was_on ? REVIEW_INTERVAL_US : FIRST_REVIEW_US);
 }
 
 void floods_review(struct pillion_worker *worker)

@@ -175,6 +175,22 @@ script(nor_does_one_of_the_connection_before)
     app_accept(0);
 }
 
+script(the_offer_is_what_a_syn_ack_says)
+{
+    struct tcp_settings *settings = listener_settings();
+    settings->max_segment = 1000;
+    settings->receive_buffer = 5000;
+    settings->dscp = 10;
+    const struct tcp_offer offer = tcp_listener_offer(scene.stack, scene.listener);
+    inject(SYN, .stamp = 1);
+    const struct segment_header said =
+        expect(SYN | ACK, .ack = 1, .mss = offer.max_segment, .window = offer.window);
+    assert_int_equal(said.traffic_class, offer.traffic_class);
+    assert_int_equal(scene.host_hop_limit, offer.hop_limit);
+    assert_int_equal(!!(said.options & OPTION_TIMESTAMPS), offer.timestamps);
+    assert_int_equal(offer.mtu, scene.config.mtu);
+}
+
 script(resets_for_strays_are_limited)
 {
     scene.config.max_stray_resets = 10;
