@@ -105,26 +105,15 @@ def test_no_syn_is_lost_to_finding_out_that_xdp_tx_does_not_arrive(serve, testbe
 
 @native
 @pytest.mark.slow
-def test_cookies_end_after_the_flood_and_return_without_privileges(testbed, start_httpd):
+def test_a_flood_that_only_xdp_sees_stays_on_without_privileges(testbed, start_httpd):
     route_spoofed(testbed)
     let_xdp_tx_arrive(testbed)
     server = start_as_nobody(testbed, start_httpd, *SMALLEST)
-    trickle = besiege(testbed, server, IN_XDP)
-    with closing(Actor(testbed)) as late:
-        cookie = late.ask(20, flags="S", seq=99).seq
-        trickle.stop()
-
-        def a_client_needs_no_cookie():
-            before = server.counters()["syn_cookies_accepted"]
-            assert_clients_are_served(testbed, server, 1)
-            time.sleep(0.1)
-            return server.counters()["syn_cookies_accepted"] == before
-
-        wait_until(a_client_needs_no_cookie, "the flood's end", timeout=30)
-        counters = server.counters()
-        assert counters["current_half_open"] == 0
-        assert late.ask(20, REQUEST, flags="A", seq=100, ack=cookie + 1).ack == 100 + len(REQUEST)
     besiege(testbed, server, IN_XDP)
+    # That takes longer than a flood lasts by itself, and than its half-open connections do.
+    risen = rise(server, IN_XDP, 5500)
+    assert risen[IN_WORKER] == 0
+    assert server.counters()["current_half_open"] == 0
 
 
 @pytest.mark.slow
@@ -286,8 +275,12 @@ def test_a_flood_is_one_ports_and_its_real_clients_do_not_prolong_it(testbed, bu
     trickle = besiege(testbed, server, IN_XDP)
     assert server.needs_cookie(6, 80)
     assert not server.needs_cookie(4, 81)
-    trickle.stop()
-    wait_until(lambda: not server.needs_cookie(6, 80), "the flood's end", timeout=30)
+    with closing(Actor(testbed)) as late:
+        cookie = late.ask(20, flags="S", seq=99).seq
+        trickle.stop()
+        wait_until(lambda: not server.needs_cookie(6, 80), "the flood's end", timeout=30)
+        assert late.ask(20, flags="A", seq=100, ack=cookie + 1).payload
+    besiege(testbed, server, IN_XDP)
     server.process.kill()
 
 
