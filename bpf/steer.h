@@ -150,6 +150,13 @@ __noinline enum reason steer_among_seats(struct xdp_md *frame, const struct pack
     return relay(frame, first_alive);
 }
 
+static __always_inline bool is_routine(struct xdp_md *frame, const struct packet *packet,
+                                       __u8 port_flags)
+{
+    return __builtin_expect(port_flags < PORT_IN_LINUX, true) ||
+           (!(port_flags & (PORT_IN_LINUX | PORT_DRAINING)) && !cookie_is_plain_syn(frame, packet));
+}
+
 /* In line are the two that count for a lone program: its own frames, and Linux's other ports. */
 static __always_inline enum reason steer(struct xdp_md *frame, const struct packet *packet)
 {
@@ -163,7 +170,8 @@ static __always_inline enum reason steer(struct xdp_md *frame, const struct pack
     if (!port_flags) {
         if (!table->is_followed)
             return REASON_OTHER_PORT;
-    } else if (port_flags < PORT_IN_LINUX && covers(table, 0, &packet->destination, port_flags)) {
+    } else if (is_routine(frame, packet, port_flags) &&
+               covers(table, 0, &packet->destination, port_flags)) {
         const enum reason reason = deliver(frame, packet, table, 0, 0);
         if (reason != REASON_NONE)
             return reason;
