@@ -57,14 +57,29 @@ __noinline int list_allows(__u32 root, __u64 high, __u64 low)
 __noinline int list_blocks(__u32 root, __u64 high, __u64 low)
 {
     if (!(stages & STAGE_LISTS))
-        return false;
+        return 0;
     const struct list_record *record = list_find(root, (struct list_key){high, low});
     if (!record)
-        return false;
+        return 0;
     if (record->meets_allow && list_allows(root, high, low))
         return -1;
     list_count(record);
-    return true;
+    return 1;
+}
+
+/* The same, but mostly without a call, which costs more than the search where returns are guarded.
+ */
+static __always_inline int list_blocks_quickly(__u32 root, __u64 high, __u64 low)
+{
+    const struct list_record *record;
+    const bool is_known = list_find_quickly(root, (struct list_key){high, low}, &record);
+
+    if (__builtin_expect(!is_known || (record && record->meets_allow), false))
+        return list_blocks(root, high, low);
+    if (!record)
+        return 0;
+    list_count(record);
+    return 1;
 }
 
 static __always_inline bool is_ipv4_mapped(__u64 high, __u64 low)
@@ -125,16 +140,16 @@ static __always_inline __u64 source_half(const struct packet *packet, int word)
 static __always_inline int judge_by_lists(const struct packet *packet)
 {
     const __u32 root = list_first_root();
-    const __u64 ipv4 = (__u64)bpf_ntohl(packet->source[3]) << 32;
 
     if (packet->destination.ip_version == 4)
-        return list_blocks(root, ipv4, 0);
+        return list_blocks_quickly(root, (__u64)bpf_ntohl(packet->source[3]) << 32, 0);
 
     const __u64 high = source_half(packet, 0);
     const __u64 low = source_half(packet, 2);
-    const int judgement = list_blocks(root | SECTION_IPV6, high, low);
-    /* A dual-stack UDP socket cannot tell IPv6 from ::ffff:a.b.c.d from IPv4 (RFC 4942 §2.2). */
-    return judgement <= 0 && is_ipv4_mapped(high, low) ? list_blocks(root, ipv4, 0) : judgement;
+    const int judgement = list_blocks_quickly(root | SECTION_IPV6, high, low);
+    /* To a dual-stack UDP socket, IPv6 from ::ffff:a.b.c.d is IPv4 (RFC 4942 §2.2). It is both. */
+    return judgement <= 0 && is_ipv4_mapped(high, low) ? list_blocks(root, low << 32, 0)
+                                                       : judgement;
 }
 
 static __always_inline bool can_be_blocked(const struct packet *packet)

@@ -62,8 +62,8 @@ union list_word {
     __u64 all;
     struct {
         __u64 parts : 16;
-        __u64 is_covered : 1; /* by the record before `first`, or by an ancestor of that */
-        __u64 count : LIST_COUNT_BITS;
+        __u64 is_covered : 1;          /* by the record before `first`, or by an ancestor of that */
+        __u64 count : LIST_COUNT_BITS; /* 0 without `is_covered`: one record for each part */
         __u64 first : 24;
     } leaf;
     /* Picks a child by `width` bits of the key, from bit `skip` on and within one half. */

@@ -155,6 +155,8 @@ int lists_replace(struct lists *lists, enum list_kind kind, const char *list,
         return 0;
     }
     const struct selection replaced = {kind, enter_name(lists, list)};
+    if (count == 0 && replaced.name == -EMLINK)
+        return 0;
     return replaced.name < 0 ? replaced.name : change(lists, entries, count, &replaced);
 }
 

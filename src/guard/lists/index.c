@@ -104,18 +104,21 @@ static void fill_children(const struct builder *builder, union list_word leaf, u
 
         const uint32_t first = position;
         unsigned parts = cover ? LIST_ALL_PARTS : 0;
+        bool is_one_for_each_part = !cover;
         for (; position < end; position++) {
             const struct list_record *record = record_at(builder, position);
             if (list_key_from(record->key, skip) >> (64 - width) != child)
                 break;
-            parts |= parts_touched(record, node);
+            const unsigned touched = parts_touched(record, node);
+            is_one_for_each_part &= !(touched & parts) && !(touched & (touched - 1));
+            parts |= touched;
         }
         children[child] = (union list_word){0};
         if (parts)
             children[child].leaf = (typeof(leaf.leaf)){
                 .parts = parts,
                 .is_covered = cover != 0,
-                .count = position - first,
+                .count = is_one_for_each_part ? 0 : position - first,
                 .first = position > first ? first : cover + 1,
             };
         if (position > first)
