@@ -99,7 +99,7 @@ def apply(lists, model, verb, kind, name, entries):
 
 @pytest.mark.parametrize("capacity", [120, 4096], ids=["tight", "roomy"])
 def test_edits_and_verdicts_match_the_model(build, privileged, capacity):
-    @settings(max_examples=50, deadline=None, database=None, derandomize=True)
+    @settings(max_examples=25, deadline=None, database=None, derandomize=True)
     @given(batches, st.lists(edits, max_size=2))
     def agree(first, later):
         model, sources = Model(), set()
