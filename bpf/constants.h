@@ -10,3 +10,5 @@ const volatile __u32 layout_version = LAYOUT_VERSION;
 const volatile __u8 multi_buffer = 1;
 /* enum stage */
 const volatile __u32 stages = 0;
+/* The verifier allows that only with CAP_PERFMON. */
+const volatile __u8 can_subtract_pointers = 1;

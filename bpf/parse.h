@@ -7,6 +7,7 @@
 #pragma once
 
 #include "icmp.h"
+#include "length.h"
 #include "packet.h"
 #include "read.h"
 
@@ -298,7 +299,7 @@ static __always_inline void parse(struct xdp_md *frame, struct packet *packet)
 
     *packet = (struct packet){.protocol = PROTOCOL_UNKNOWN,
                               .for_linux = REASON_NONE,
-                              .length = bpf_xdp_get_buff_len(frame)};
+                              .length = frame_length(frame)};
     if (!read_header(frame, ETH_HLEN - sizeof(ethernet), &ethernet, sizeof(ethernet)))
         leave_to_linux(packet, REASON_MALFORMED);
     else if (__builtin_expect(ethernet.ethertype == bpf_htons(ETH_P_IP), true))

@@ -34,7 +34,7 @@ static bool has_capability(unsigned capability)
            (sets[capability / 32].effective >> (capability % 32) & 1);
 }
 
-static bool has_capability_or_admin(unsigned capability)
+bool has_capability_or_admin(unsigned capability)
 {
     return has_capability(capability) || has_capability(CAP_SYS_ADMIN);
 }

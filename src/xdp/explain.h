@@ -47,3 +47,6 @@ void explain_unknown(const char *device, const struct parts *parts,
 /* The running pipeline differs from the one asked for. */
 void explain_mismatch(const struct pipeline_config *config, const struct parts *running,
                       char message[PIPELINE_MESSAGE_SIZE]);
+
+/* Whether this thread has it, or CAP_SYS_ADMIN, which bpf(2) takes in its place. */
+bool has_capability_or_admin(unsigned capability);

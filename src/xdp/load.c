@@ -11,6 +11,7 @@
 #include <bpf/libbpf.h>
 #include <errno.h>
 #include <fcntl.h>
+#include <linux/capability.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <unistd.h>
@@ -80,6 +81,7 @@ static int configure(struct bpf_object *object, const struct recipe *recipe,
 
     constants->multi_buffer = !recipe->single_buffer;
     constants->stages = recipe->stages;
+    constants->can_subtract_pointers = has_capability_or_admin(CAP_PERFMON);
     if (recipe->single_buffer)
         bpf_program__set_flags(entry, bpf_program__flags(entry) & ~BPF_F_XDP_HAS_FRAGS);
 
