@@ -148,6 +148,24 @@ def test_the_operators_session_needs_force_only_where_it_is_at_risk(build, testb
     assert not refuses(*direct, "--actions", "pass")
 
 
+@pytest.mark.unsanitized("the sanitizer's runtime must be the first library")
+def test_a_driver_that_restarts_draws_a_warning(build, testbed):
+    preload = f"LD_PRELOAD={build}/tests/netns/attach/libmodel-driver.so"
+    pillion = Pillion(build, testbed.dut, ["env", preload])
+    warning = "makes i40e restart the queues or the link of dut0"
+    assert warning in pillion.run("bench", "--wait", 0, status=1).stderr
+    assert warning not in pillion.run("bench", "--wait", 0, "--xdp", "generic", status=1).stderr
+
+
+def test_native_mode_is_given_up_only_if_it_was_not_asked_for(build, testbed):
+    testbed.dut.run(["ip", "link", "add", "link", "dut0", "name", "upper", "up", "type", "macvlan"])
+    upper = Pillion(build, testbed.dut, where=["--dev", "upper"])
+    assert upper.json("bench", "--wait", 0, status=1)["mode"] == "generic"
+    refusal = upper.run("bench", "--xdp", "native", status=1).stderr
+    assert "native" in refusal
+    assert "no traffic" not in refusal
+
+
 def test_bad_input_is_refused(pillion):
     for status, cause, *flags in [
         (2, "not 'drop,'", "--actions", "drop,"),

@@ -5,6 +5,7 @@
 
 #include "common/log.h"
 #include "host/route.h"
+#include "pillion/attach/suitability.h"
 #include "pillion/block/lockout.h"
 #include "pillion/text.h"
 #include "xdp/explain.h"
@@ -107,5 +108,9 @@ bool hazards_permit(const struct programs *programs, bool force)
     if (takes_traffic)
         log_line("warning: while this measures, nothing that arrives on %s is sure to reach Linux",
                  entry->device.name);
+    suitability_warn_of_restart(entry->device.name, programs->mode, "attaching and detaching");
+    if (programs->exit != entry && !programs->exit->occupant.id)
+        suitability_warn_of_restart(programs->exit->device.name, programs->mode,
+                                    "attaching and detaching");
     return true;
 }
