@@ -68,7 +68,7 @@ static int find_running(struct pillion *stack, const struct pipeline_config *con
         return -ENODEV;
     lock_take(&stack->lock);
     const struct parts *ours = pipeline_parts(stack->pipeline);
-    const bool is_current = ours->program_id == occupant.id;
+    const bool is_current = ours->program_id == occupant.id && ours->descriptors[PART_PROGRAM] >= 0;
     const int error = is_current ? copy_parts(ours, config->ifindex, running) : 0;
     lock_release(&stack->lock);
     return is_current ? error : find_parts(config, &occupant, running, &refused);

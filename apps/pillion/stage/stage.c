@@ -10,11 +10,6 @@
 #include "pillion/subcommand.h"
 #include "pillion/text.h"
 
-enum {
-    /* Each failure means that another command has succeeded. */
-    MAX_RACES = 20
-};
-
 #define DEVICE_FLAG(device)                                                           \
     {                                                                                 \
         "dev", "IF", "the interface", flag_text, .target = (device), .required = true \
@@ -31,7 +26,7 @@ bool stage_put(struct target *target, const void *bytes, size_t size, const char
     const struct stage_source source = {bytes, size, name, .owner = -1, .tell = tell};
     const char *device = target->config.device;
 
-    for (int races = 0; races < MAX_RACES; races++) {
+    for (int races = 0; races < TARGET_MAX_RACES; races++) {
         char message[PIPELINE_MESSAGE_SIZE];
         struct parts loaded;
 
@@ -46,8 +41,7 @@ bool stage_put(struct target *target, const void *bytes, size_t size, const char
         if (!target_open(target, device, 0))
             return false;
     }
-    log_line("the XDP program on %s keeps being replaced; stop whatever does that", device);
-    return false;
+    return target_give_up(device);
 }
 
 static int load_main(int argc, char **argv)

@@ -22,6 +22,21 @@ static void *copy_of(const void *bytes, size_t size)
     return copy ? memcpy(copy, bytes, size) : NULL;
 }
 
+/* libbpf's linker writes wherever a relocation of code says. */
+static bool has_sound_places(const struct elf_file *file, const Elf64_Shdr *relocations)
+{
+    if (relocations->sh_info >= file->section_count)
+        return false;
+    for (size_t i = 0; i < relocations->sh_size / sizeof(Elf64_Rel); i++) {
+        Elf64_Rel relocation;
+        memcpy(&relocation, file->bytes + relocations->sh_offset + i * sizeof(relocation),
+               sizeof(relocation));
+        if (relocation.r_offset >= file->sections[relocations->sh_info].sh_size)
+            return false;
+    }
+    return true;
+}
+
 static int read_sections(struct elf_file *file, const Elf64_Ehdr *header)
 {
     const size_t size = header->e_shnum * sizeof(Elf64_Shdr);
@@ -40,7 +55,7 @@ static int read_sections(struct elf_file *file, const Elf64_Ehdr *header)
         if (section->sh_type != SHT_NOBITS &&
             !is_within(file, section->sh_offset, section->sh_size))
             return -EBADMSG;
-        if (section->sh_type == SHT_REL && section->sh_info >= file->section_count)
+        if (section->sh_type == SHT_REL && !has_sound_places(file, section))
             return -EBADMSG;
         if (section->sh_type == SHT_SYMTAB)
             file->symbol_section = i;

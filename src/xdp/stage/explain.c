@@ -78,8 +78,9 @@ static const char *cure_for(const struct graft *graft, const char *cause)
 {
     if (!graft->source)
         return "remove it with 'pillion stage unload', and try again";
-    if (strstr(cause, "stack size"))
-        return "it shares 512 bytes of stack with the pipeline, so keep large values in a map";
+    if (strstr(cause, "stack size") || strstr(cause, "call stack"))
+        return "it shares the stack with the pipeline, so keep large values in a map, and nest "
+               "fewer calls";
     return "correct it, and load it again";
 }
 

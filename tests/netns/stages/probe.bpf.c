@@ -12,6 +12,7 @@
 char licence[] SEC("license") = "GPL";
 
 struct orders {
+    __u32 are_given;
     __u32 source_port;
     __u32 verdict;
     __u32 new_port;
@@ -65,7 +66,7 @@ PILLION_STAGE(frame, packet)
     const __u32 only = 0;
     const struct orders *now = bpf_map_lookup_elem(&orders, &only);
 
-    if (!now || packet->source_port != now->source_port)
+    if (!now || !now->are_given || packet->source_port != now->source_port)
         return PILLION_STAGE_NEXT;
     bpf_map_update_elem(&seen, &only, packet, BPF_ANY);
     pillion();
