@@ -9,6 +9,7 @@ import pytest
 
 from deployed import start_listening
 from pillion_lab.httpd import Httpd
+from staging import Staging, assert_sheds
 from transfers import assert_curl_fetches, assert_echoes
 
 pytestmark = [
@@ -48,6 +49,24 @@ def test_the_example_builds_and_runs(testbed, xdp_mode, prefix, echo_built_with_
     server.wait_for_line("listening")
     with testbed.peer.connect(testbed.dut.address(), 7) as connection:
         assert_echoes(connection, site / "medium")
+
+
+@pytest.mark.commands("clang")
+def test_the_stage_example_builds_as_its_page_says(testbed, prefix, pytestconfig, tmp_path):
+    page = (pytestconfig.rootpath / "docs/stage.md").read_text()
+    [commands] = re.findall(r"```\n(clang .*?)sudo \./shed ", page, re.S)
+    for source in (pytestconfig.rootpath / "examples").glob("shed.*"):
+        (tmp_path / source.name).write_bytes(source.read_bytes())
+    # The page's $(pkg-config) cannot take a space.
+    (tmp_path / "prefix").symlink_to(prefix)
+    description = (prefix / "lib/pkgconfig/pillion.pc").read_text()
+    (tmp_path / "pillion.pc").write_text(
+        re.sub(r"^prefix=.*", f"prefix={tmp_path}/prefix", description, flags=re.M)
+    )
+    output_of("sh", "-ec", commands, cwd=tmp_path, env=os.environ | {"PKG_CONFIG_PATH": "."})
+    arguments = [testbed.dut.interface.name, 7, 2, tmp_path / "shed.bpf.o"]
+    server = testbed.dut.start([tmp_path / "shed", *arguments])
+    assert_sheds(testbed, server, Staging(testbed.dut, prefix).counted)
 
 
 @pytest.mark.parametrize("static", [False, True])
