@@ -72,7 +72,8 @@ static void drivers(void **state)
     expect(
         "unchecked driver: use Linux 6.3 or later, or read a program's first line as it starts\n");
     snprintf(facts.driver, sizeof(facts.driver), "i40e");
-    expect("note driver: start and stop at a quiet time, or use --xdp generic\n");
+    expect("note driver: start and stop at a quiet time, use --xdp generic, or run 'pillion "
+           "attach' once\n");
     facts.device.mtu = 9000;
     expect("warning mtu: ip link set eth0 mtu 1500\n");
     facts.device.mtu = 9000;
