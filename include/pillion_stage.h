@@ -76,14 +76,18 @@ int PILLION_STAGE_ENTRY(struct xdp_md *frame, const struct pillion_packet *packe
  *         return packet->destination_port == 23 ? PILLION_STAGE_DROP : PILLION_STAGE_NEXT;
  *     }
  *
- * The pointer is never NULL, but the verifier wants to see that tested.
+ * The pointer is never NULL, but the verifier wants to see that tested. The copy lets a field be a
+ * map's key on Linux 6.1, and the compiler leaves it out unless an address is taken.
  */
 /* NOLINTBEGIN(bugprone-macro-parentheses): the arguments are names. */
 #define PILLION_STAGE(frame, packet)                                                   \
     static int pillion_stage(struct xdp_md *, const struct pillion_packet *);          \
     int PILLION_STAGE_ENTRY(struct xdp_md *frame, const struct pillion_packet *packet) \
     {                                                                                  \
-        return packet ? pillion_stage(frame, packet) : PILLION_STAGE_NEXT;             \
+        if (!packet)                                                                   \
+            return PILLION_STAGE_NEXT;                                                 \
+        const struct pillion_packet pillion_copy = *packet;                            \
+        return pillion_stage(frame, &pillion_copy);                                    \
     }                                                                                  \
     static inline __attribute__((always_inline)) int pillion_stage(                    \
         __attribute__((unused)) struct xdp_md *frame,                                  \
