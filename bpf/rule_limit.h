@@ -95,8 +95,9 @@ static __always_inline bool pay_in_set(struct rule_source_set *set, __u64 hash,
     return true;
 }
 
-static __noinline bool is_within_limit(const struct rule_bank *bank, const struct rule_entry *rule,
-                                       const struct rule_subject *subject)
+static __always_inline bool is_within_limit(const struct rule_bank *bank,
+                                            const struct rule_entry *rule,
+                                            const struct rule_subject *subject)
 {
     if (!rule->is_per_source)
         return pay_in_slot(rule->slot, rule->interval, rule->tolerance);

@@ -34,18 +34,27 @@ static inline bool rule_prefix_holds(const struct rule_prefix *prefix, const __u
              ((address[1] ^ prefix->address[1]) & prefix->mask[1]));
 }
 
+static inline __attribute__((always_inline)) bool rule_may_fit(const struct rule_entry *rule,
+                                                               const struct rule_subject *subject)
+{
+    const struct rule_terms *asked = &rule->terms;
+    const struct rule_terms *shown = &subject->terms;
+
+    return !((asked->facts ^ shown->facts) & asked->mask & shown->mask) &&
+           ranges_meet(&asked->destination_port, &shown->destination_port) &&
+           rule_prefix_holds(&rule->source, subject->source) &&
+           ranges_meet(&asked->source_port, &shown->source_port) &&
+           rule_prefix_holds(&rule->destination, subject->destination) &&
+           ranges_meet(&asked->length, &shown->length);
+}
+
 static inline enum rule_fit rule_fit(const struct rule_entry *rule,
                                      const struct rule_subject *subject)
 {
     const struct rule_terms *asked = &rule->terms;
     const struct rule_terms *shown = &subject->terms;
 
-    if ((asked->facts ^ shown->facts) & asked->mask & shown->mask ||
-        !ranges_meet(&asked->destination_port, &shown->destination_port) ||
-        !rule_prefix_holds(&rule->source, subject->source) ||
-        !ranges_meet(&asked->source_port, &shown->source_port) ||
-        !rule_prefix_holds(&rule->destination, subject->destination) ||
-        !ranges_meet(&asked->length, &shown->length))
+    if (!rule_may_fit(rule, subject))
         return FIT_NO;
     return !(asked->mask & ~shown->mask) &&
                    range_holds(&asked->destination_port, &shown->destination_port) &&

@@ -31,16 +31,23 @@ struct {
 
 struct rule_walk {
     struct rule_subject subject;
-    const struct rule_bank *bank;
+    __u32 bank;
     __u32 length;
     enum reason reason;
     __u32 is_stray;      /* a later fragment whose first has not been seen */
     __u32 may_be_wanted; /* a stray that a rule would let through, if its first fragment fits */
 };
 
+struct rule_search {
+    const struct rule_bank *bank;
+    struct rule_walk walk;
+};
+
 enum {
-    WALK_ON,
-    WALK_ENDS
+    WALK_ON = 0,
+    WALK_ENDS = 1,
+    /* A call costs as much as several comparisons. */
+    RULES_PER_CALL = 16,
 };
 
 static __always_inline bool is_spared_as_stray(const struct rule_walk *walk)
@@ -50,18 +57,18 @@ static __always_inline bool is_spared_as_stray(const struct rule_walk *walk)
            pay_in_slot(RULE_SLOT_STRAYS, interval, RULE_TICKS_PER_SECOND - interval);
 }
 
-static __always_inline enum reason reason_of(const struct rule_walk *walk,
-                                             const struct rule_entry *rule)
+static __always_inline enum reason
+reason_of(const struct rule_walk *walk, const struct rule_bank *bank, const struct rule_entry *rule)
 {
     if (rule->action == RULE_DROP)
         return !rule->is_dry_run && is_spared_as_stray(walk) ? REASON_NONE : REASON_RULE;
-    if (rule->action == RULE_LIMIT && !is_within_limit(walk->bank, rule, &walk->subject))
+    if (rule->action == RULE_LIMIT && !is_within_limit(bank, rule, &walk->subject))
         return REASON_LIMIT;
     return REASON_NONE;
 }
 
-static __always_inline long decide(struct rule_walk *walk, const struct rule_entry *rule,
-                                   enum reason reason)
+static __always_inline int decide(struct rule_walk *walk, const struct rule_entry *rule,
+                                  enum reason reason)
 {
     const __u32 slot = rule->slot;
     struct rule_counts *counts = bpf_map_lookup_elem(&rule_counts, &slot);
@@ -80,21 +87,42 @@ static __always_inline long decide(struct rule_walk *walk, const struct rule_ent
     return WALK_ENDS;
 }
 
-static long try_rule(__u32 index, void *context)
-{
-    struct rule_walk *walk = context;
-    const struct rule_entry *rule = &walk->bank->entries[index % RULES_MAX];
-    const enum rule_fit fit = rule_fit(rule, &walk->subject);
+int try_rule(struct rule_walk *walk, __u32 index);
 
-    if (fit == FIT_NO)
-        return WALK_ON;
-    if (fit == FIT_YES)
-        return decide(walk, rule, reason_of(walk, rule));
+/* Acts on a rule that may fit. */
+__noinline int try_rule(struct rule_walk *walk, __u32 index)
+{
+    if (!(stages & STAGE_RULES) || !walk)
+        return WALK_ENDS;
+    const __u32 number = walk->bank;
+    const struct rule_bank *bank = bpf_map_lookup_elem(&rule_banks, &number);
+    if (!bank)
+        return WALK_ENDS;
+    const struct rule_entry *rule = &bank->entries[index % RULES_MAX];
+
+    if (rule_fit(rule, &walk->subject) == FIT_YES)
+        return decide(walk, rule, reason_of(walk, bank, rule));
     /* A packet gains nothing by hiding. A stray cannot help it, and is of no use on its own. */
     if (!walk->is_stray)
         return rule->action == RULE_PASS ? WALK_ON : decide(walk, rule, REASON_HIDDEN);
     if (rule->action != RULE_DROP && !rule->is_dry_run)
         walk->may_be_wanted = true;
+    return WALK_ON;
+}
+
+static long try_some_rules(__u32 call, void *context)
+{
+    struct rule_search *search = context;
+    const __u32 first = call * RULES_PER_CALL % RULES_MAX;
+    const struct rule_entry *rules = &search->bank->entries[first];
+    const __u32 left = search->bank->count - first;
+
+#pragma unroll
+    for (__u32 i = 0; i < RULES_PER_CALL; i++) {
+        if (i == left || (rule_may_fit(&rules[i], &search->walk.subject) &&
+                          try_rule(&search->walk, first + i) != WALK_ON))
+            return WALK_ENDS;
+    }
     return WALK_ON;
 }
 
@@ -113,12 +141,14 @@ __noinline int apply_rules(struct xdp_md *frame, const struct packet *packet)
         return packet->traits & TRAIT_HIDES_ADDRESSES && bank->can_drop ? REASON_HIDDEN
                                                                         : REASON_NONE;
 
-    struct rule_walk walk = {.bank = bank, .length = packet->length, .reason = REASON_NONE};
-    show_subject(frame, packet, &walk.subject);
+    struct rule_search search = {bank,
+                                 {.bank = number, .length = packet->length, .reason = REASON_NONE}};
+    struct rule_walk *walk = &search.walk;
+    show_subject(frame, packet, &walk->subject);
     if (packet->traits & (TRAIT_FIRST_FRAGMENT | TRAIT_LATER_FRAGMENT) &&
         !(packet->traits & TRAIT_REWRITES_HEADERS))
-        walk.is_stray =
-            !share_terms(bank, packet, &walk.subject) && packet->traits & TRAIT_LATER_FRAGMENT;
-    bpf_loop(bank->count, try_rule, &walk, 0);
-    return walk.reason;
+        walk->is_stray =
+            !share_terms(bank, packet, &walk->subject) && packet->traits & TRAIT_LATER_FRAGMENT;
+    bpf_loop((bank->count + RULES_PER_CALL - 1) / RULES_PER_CALL, try_some_rules, &search, 0);
+    return walk->reason;
 }

@@ -14,15 +14,15 @@ STRAY = "stray"
 @dataclass(frozen=True)
 class Rule:
     action: str  # a limit is one that is never reached
-    is_dry_run: bool
-    proto: int | None
-    src: IPv4Network | IPv6Network | None
-    dst: IPv4Network | IPv6Network | None
-    sport: range | None
-    dport: range | None
-    length: range | None
-    tcp_set: int
-    tcp_clear: int
+    is_dry_run: bool = False
+    proto: int | None = None
+    src: IPv4Network | IPv6Network | None = None
+    dst: IPv4Network | IPv6Network | None = None
+    sport: range | None = None
+    dport: range | None = None
+    length: range | None = None
+    tcp_set: int = 0
+    tcp_clear: int = 0
 
     def words(self):
         words = [self.action] + ["--rate 1000000"] * (self.action == "limit")

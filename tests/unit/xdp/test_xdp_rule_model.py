@@ -4,6 +4,7 @@ import os
 import time
 from collections import Counter
 from ipaddress import ip_network
+from operator import add
 
 import pytest
 from hypothesis import HealthCheck, Phase, given, settings
@@ -49,6 +50,14 @@ def rules(draw):
     )
 
 
+# Alone, or as exceptions to a last rule.
+policies = st.builds(
+    add,
+    st.lists(rules(), min_size=2, max_size=4),
+    st.sampled_from([[], [Rule("drop")], [Rule("pass", dport=range(80, 81)), Rule("drop")]]),
+)
+
+
 def variants(frame):
     """As drawn, as padded, and if it is a first fragment, as the later ones of its datagram."""
     yield from (frame, frame + bytes(range(16, 40)))
@@ -74,7 +83,7 @@ def test_rules_agree_with_the_model(ruled):
         deadline=None,
         suppress_health_check=list(HealthCheck),
     )
-    @given(st.lists(rules(), min_size=2, max_size=4), st.lists(frames, min_size=25, max_size=25))
+    @given(policies, st.lists(frames, min_size=25, max_size=25))
     def agrees(chosen, drawn):
         ruled.guard.run("rule flush")
         ruled.add(*(rule.words() for rule in chosen))

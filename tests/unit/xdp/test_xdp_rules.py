@@ -219,3 +219,18 @@ def test_spoofed_flood_neither_frees_a_limited_source_nor_starves_another(ruled)
     assert passed <= 1000 + watch.earned(1)
     newcomers = [sent_by(str(ipaddress.ip_address("198.19.0.0") + n)) for n in range(50)]
     assert passed_of(ruled, newcomers * 10) == 500
+
+
+def test_each_place_in_a_full_list_is_tried_in_order(ruled, tmp_path):
+    ports = range(1, 1025)
+    rules = "".join(f"rule {'drop' if port % 2 else 'pass'} --dport 0-{port}\n" for port in ports)
+    state = tmp_path / "state"
+    state.write_text(ruled.guard.run("save").stdout.removesuffix("end\n") + rules + "end\n")
+    ruled.guard.run("restore", state)
+    ruled.find_program()
+
+    template = sent_by(PEER[4])
+    frames = [template[:36] + port.to_bytes(2) + template[38:] for port in [*ports, 1025]]
+    assert [passed_of(ruled, [one]) for one in frames] == [0, 1] * 512 + [1]
+    assert ruled.listed("packets") == [1] * len(ports)
+    assert "room for 1024" in ruled.guard.run("rule add", "drop", status=1).stderr

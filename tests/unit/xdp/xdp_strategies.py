@@ -99,7 +99,10 @@ extension_fields = mostly([0], st.sampled_from([1, 1, 7, 8, 0x100, 0x8000]), odd
 protocols = {v: mostly([TCP, TCP, ICMP[v], ICMP[v], UDP, UDP], st.just(AH) | octets) for v in ICMP}
 hop_limits = st.sampled_from([255, 64])
 quoted_protocols = mostly([TCP], st.sampled_from([UDP, *ICMP.values()]))
-icmp_types = {v: mostly(errors, st.integers(0, 13) | st.integers(129, 138) | octets, odds=4) for v, errors in ICMP_ERRORS.items()}
+icmp_types = {
+    v: mostly(errors, st.integers(0, 13) | st.integers(129, 138) | octets, odds=4)
+    for v, errors in ICMP_ERRORS.items()
+}
 quoted_sources = {v: mostly([None], addresses[v]) for v in ICMP}
 deep_tags = st.integers(8, 9).map(lambda count: [VLAN_TAGS[0]] * count)
 tags = mostly([[]], st.lists(st.sampled_from(VLAN_TAGS), min_size=1, max_size=3) | deep_tags)
@@ -108,7 +111,9 @@ ethertypes = {4: mostly([IPV4], words, odds=20), 6: mostly([IPV6], words, odds=2
 
 def ipv4_header(draw, protocol, source, destination):
     size = draw(header_words)
-    fixed = struct.pack("!BxH2xHxB2x", 0x40 | size, draw(ip_lengths), draw(fragment_fields), protocol)
+    fixed = struct.pack(
+        "!BxH2xHxB2x", 0x40 | size, draw(ip_lengths), draw(fragment_fields), protocol
+    )
     return (fixed + source + destination).ljust(4 * size, b"\1")
 
 
