@@ -205,21 +205,22 @@ def test_no_listed_packet_passes_or_goes_uncounted_during_edits(make_lists):
 
 
 def test_an_editor_that_is_killed_while_it_writes_leaves_the_old_lists(make_lists):
-    capacity = 60000
-    old, new = hosts(50, first=100000), hosts(capacity)
-    lists = make_lists(capacity)
+    old, new = hosts(50), [f"fd00::{i >> 12:x}:{i & 0xFFF:x}" for i in range(500_000)]
+    lists = make_lists(len(new))
     lists.add(*map(block, old))
     counters = lists.mapped("list_drops", 4096)
     lists.ask("edit")
-    lists.give((block(host, drops=1) for host in new), "replace", BLOCK, "manual")
+    lists.process.stdin.writelines(f"entry {BLOCK} manual {host} 128 0 1\n" for host in new)
+    lists.ask("replace", BLOCK, "manual")
     lists.send("commit")
+    # The first thing that it writes is a new entry's counter.
     deadline = time.monotonic() + 30
     while not counters[8 * (1 + len(old))]:
         assert time.monotonic() < deadline
     lists.process.kill()
     lists.process.wait()
     # On a loaded machine it may have finished after all, but never in part.
-    outcome = {(True, lists.drops(h)) for h in old} | {(False, lists.drops(h)) for h in new[::97]}
+    outcome = {(True, lists.drops(h)) for h in old} | {(False, lists.drops(h)) for h in new[::997]}
     assert outcome in ({(True, True), (False, False)}, {(True, False), (False, True)})
 
 
