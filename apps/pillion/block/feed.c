@@ -92,7 +92,8 @@ static void read_plain(struct feed_reader *reader, const char *line)
 
     if (has_several_fields(part) && starts_with_address(part))
         feed_reject(reader, part,
-                    "has more than an address; put a # before the rest, or give --column 1");
+                    "has more than an address; write a range as A-B, a mask after / and a remark "
+                    "after #, or read one column alone with --column N");
     else
         feed_take(reader, part, 0);
 }
@@ -191,6 +192,8 @@ static bool look_for_header(struct reading *reading, const char *line)
     }
     if (title && table_fits_header(title, line)) {
         begin_table(reading, title, fields_delimiter(title));
+    } else if (!feed->column && table_is_netblock(line)) {
+        begin_table(reading, "start\tend", '\t');
     } else if (!reading->title_count && comment && table_fits_header(comment, line)) {
         begin_table(reading, comment, fields_delimiter(comment));
     } else if (feed->column && may_hold_address(line)) {

@@ -30,20 +30,12 @@ static int compare(const struct ip_address *one, const struct ip_address *other)
     return memcmp(one->bytes, other->bytes, sizeof(one->bytes));
 }
 
-static struct ip_address last_of(const struct prefix *prefix)
-{
-    struct ip_address last = prefix->address;
-    for (unsigned bit = prefix->bits; bit < ADDRESS_BITS; bit++)
-        last.bytes[bit / 8] |= 0x80 >> bit % 8;
-    return last;
-}
-
 /* Halves the prefix until its pieces lie inside the range or outside it. */
 // NOLINTNEXTLINE(misc-no-recursion): each call is one bit longer
 static const char *append_within(struct feed *feed, struct feed_entry entry,
                                  const struct ip_address range[2])
 {
-    const struct ip_address last = last_of(&entry.prefix);
+    const struct ip_address last = prefix_last(&entry.prefix);
 
     if (compare(&last, &range[0]) < 0 || compare(&entry.prefix.address, &range[1]) > 0)
         return NULL;

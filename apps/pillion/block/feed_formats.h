@@ -14,6 +14,7 @@ struct table {
     char delimiter;
     bool has_columns;
     int address, range_end, length;
+    bool may_be_size; /* the length could be that of a packet */
 };
 
 struct feed_reader {
@@ -35,6 +36,8 @@ bool ipset_read(struct feed_reader *reader, const char *line);
 bool table_is_header(const char *line, const char *column);
 /* Whether it could be the header over that row, whatever its names. */
 bool table_fits_header(const char *line, const char *row);
+/* Whether it starts with a prefix's first address, last address and length, between tabs. */
+bool table_is_netblock(const char *line);
 /* If the table's columns cannot be told, that becomes the lines' problem. */
 void table_read(struct feed_reader *reader, const char *line);
 

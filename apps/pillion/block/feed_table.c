@@ -7,7 +7,8 @@
 #include "pillion/block/prefix_text.h"
 
 enum {
-    NAME_SIZE = 64
+    NAME_SIZE = 64,
+    JOINED_SIZE = 2 * EXCERPT_SIZE + 2,
 };
 
 /* In lower case, without what is neither letter nor digit, and between spaces. */
@@ -15,13 +16,16 @@ static const char address_names[] =
     " ip ips ipv4 ipv6 ipaddr ipaddress ipaddresses addr address addresses cidr cidrs ipcidr "
     "cidrblock prefix prefixes ipprefix net network networks subnet netblock range iprange host "
     "src source srcip sourceip srcaddr sourceaddress dstip destinationip clientip remoteip "
-    "remoteaddr indicator ioc ";
+    "remoteaddr indicator ioc iocvalue ";
 static const char start_names[] = " start first from begin startip firstip fromip ipstart ipfrom "
                                   "startaddress firstaddress rangestart ";
 static const char end_names[] =
     " end last to endip lastip toip ipend ipto endaddress lastaddress rangeend ";
 static const char length_names[] = " mask netmask subnetmask prefixlen prefixlength masklen length "
                                    "bits cidr prefix subnet netblock ";
+
+/* Those of them that a table of packets has too. */
+static const char size_names[] = " length bits ";
 
 static bool is_named(struct field field, const char *names)
 {
@@ -56,8 +60,20 @@ static bool resembles_address(struct field field)
     return (dots >= 3 && dotted > dots) || !address_parse(field.text, hexadecimal, &address);
 }
 
-static bool is_length(struct field field)
+static struct field without_comment(struct field field)
 {
+    const char *mark = memchr(field.text, '#', field.length);
+    return mark ? field_trimmed(field.text, (size_t)(mark - field.text)) : field;
+}
+
+static bool is_range_end(struct field field)
+{
+    return !field.length || resembles_address(field);
+}
+
+static bool is_length(struct field cell)
+{
+    const struct field field = without_comment(cell);
     const size_t slash = field.length && field.text[0] == '/';
     const struct field rest = {field.text + slash, field.length - slash};
     const size_t digits = span_of(rest, "0123456789");
@@ -120,6 +136,37 @@ bool table_fits_header(const char *line, const char *row)
     return has_address;
 }
 
+static struct field join(struct field first, char mark, struct field second, char text[JOINED_SIZE])
+{
+    snprintf(text, JOINED_SIZE, "%.*s%c%.*s", (int)min_u32(first.length, EXCERPT_SIZE), first.text,
+             mark, (int)min_u32(second.length, EXCERPT_SIZE), second.text);
+    return (struct field){text, strlen(text)};
+}
+
+static bool starts_prefix(struct field address, struct field length, struct prefix *prefix)
+{
+    char text[JOINED_SIZE];
+    struct ip_address first;
+    const struct field joined = join(address, '/', length, text);
+
+    return !address_parse(address.text, address.length, &first) &&
+           !prefix_parse(joined.text, joined.length, prefix) && ip_equal(&prefix->address, &first);
+}
+
+bool table_is_netblock(const char *line)
+{
+    struct fields row;
+    struct prefix prefix;
+    struct ip_address last;
+
+    fields_split(line, '\t', &row);
+    if (row.count < 3 || !starts_prefix(row.at[0], row.at[2], &prefix) ||
+        address_parse(row.at[1].text, row.at[1].length, &last))
+        return false;
+    const struct ip_address expected = prefix_last(&prefix);
+    return ip_equal(&last, &expected);
+}
+
 /* The one column with such a name, if any, and such a value. -1 if none has, -2 if several have. */
 static int only_column(const struct fields *names, const char *wanted, const struct fields *row,
                        bool (*fits)(struct field), int except)
@@ -136,7 +183,7 @@ static int only_column(const struct fields *names, const char *wanted, const str
 static void guess_columns(struct table *table, const struct fields *names, const struct fields *row)
 {
     table->address = only_column(names, start_names, row, resembles_address, -1);
-    table->range_end = only_column(names, end_names, row, resembles_address, -1);
+    table->range_end = only_column(names, end_names, row, is_range_end, -1);
     if (table->address >= 0 && table->range_end >= 0)
         return;
     table->range_end = -1;
@@ -148,6 +195,7 @@ static void guess_columns(struct table *table, const struct fields *names, const
         table->address = only_column(names, NULL, row, resembles_address, table->length);
     if (table->length == -2)
         table->address = -2;
+    table->may_be_size = table->length >= 0 && is_named(names->at[table->length], size_names);
 }
 
 static bool find_columns(struct feed_reader *reader, const struct fields *row)
@@ -186,9 +234,11 @@ static bool is_empty(const struct fields *row)
 /* Puts a range's end or a length, from a column of its own, behind the address. */
 static void take_row(struct feed_reader *reader, const struct fields *row, int second)
 {
-    const struct field address = row->at[reader->table.address];
-    struct field rest = second >= 0 ? row->at[second] : (struct field){0};
-    char joined[2 * EXCERPT_SIZE + 2];
+    const struct table *table = &reader->table;
+    const struct field address = without_comment(row->at[table->address]);
+    struct field rest = second >= 0 ? without_comment(row->at[second]) : (struct field){0};
+    char text[JOINED_SIZE];
+    struct prefix prefix;
 
     if (!rest.length || memchr(address.text, '/', address.length)) {
         feed_take(reader, address, 0);
@@ -196,10 +246,13 @@ static void take_row(struct feed_reader *reader, const struct fields *row, int s
     }
     if (rest.text[0] == '/')
         rest = (struct field){rest.text + 1, rest.length - 1};
-    snprintf(joined, sizeof(joined), "%.*s%c%.*s", (int)min_u32(address.length, EXCERPT_SIZE),
-             address.text, second == reader->table.range_end ? '-' : '/',
-             (int)min_u32(rest.length, EXCERPT_SIZE), rest.text);
-    feed_take(reader, (struct field){joined, strlen(joined)}, 0);
+    const struct field joined = join(address, second == table->range_end ? '-' : '/', rest, text);
+    if (table->may_be_size && !starts_prefix(address, rest, &prefix))
+        feed_reject(reader, joined,
+                    "may have a packet's length, not a prefix's; name the addresses with --column, "
+                    "or call the other column prefix_length");
+    else
+        feed_take(reader, joined, 0);
 }
 
 static void read_record(struct feed_reader *reader, const char *record)

@@ -103,6 +103,14 @@ struct prefix prefix_around(const struct ip_address *address, unsigned bits)
     return prefix;
 }
 
+struct ip_address prefix_last(const struct prefix *prefix)
+{
+    struct ip_address last = prefix->address;
+    for (unsigned bit = prefix->bits; bit < ADDRESS_BITS; bit++)
+        last.bytes[bit / 8] |= 0x80 >> bit % 8;
+    return last;
+}
+
 const char *prefix_parse(const char *text, size_t length, struct prefix *prefix)
 {
     const char *slash = memchr(text, '/', length);

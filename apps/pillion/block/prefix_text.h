@@ -23,6 +23,7 @@ const char *prefix_format(const struct prefix *prefix, char text[PREFIX_TEXT_SIZ
 
 /* The prefix of that many of all 128 bits that holds the address. */
 struct prefix prefix_around(const struct ip_address *address, unsigned bits);
+struct ip_address prefix_last(const struct prefix *prefix);
 
 static inline bool prefix_equal(const struct prefix *one, const struct prefix *other)
 {

@@ -6,6 +6,8 @@ SEEDS = [
     b'{"cidr":"10.1.0.0/16","n":1}\n{"cidr":"fd00::/64"}\n{"type":"metadata"}\n',
     b'Title\nwhy,ip,mask\n"a,\n""b""",10.0.0.1,24\n,,\nc,fd00::1,\n',
     b"# start\tend\n10.0.0.0\t10.0.0.255\n",
+    b"10.0.0.0\t10.0.0.255\t24\tx\n",
+    b"net,length\n10.0.0.0,24 # x\n",
     b"a;b\nx;10.0.0.1\n;10.0.0.2\n",
     b'create a hash:ip netmask 24 timeout 9\nadd a 10.0.0.0 timeout 5 comment "x y"\n',
     b"create b hash:net,port\nadd b 10.0.0.0/8,tcp:80 nomatch\n",
