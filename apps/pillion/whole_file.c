@@ -3,6 +3,7 @@
 
 #include <errno.h>
 #include <fcntl.h>
+#include <libgen.h>
 #include <limits.h>
 #include <stdlib.h>
 #include <string.h>
@@ -25,6 +26,17 @@ static bool fill(int descriptor, mode_t mode, whole_file_writer *write, const vo
     return fclose(out) == 0 && written;
 }
 
+/* Or else a power cut could bring the old file back. Not every directory can be read. */
+static void sync_directory_of(char *path)
+{
+    const int directory = open(dirname(path), O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+
+    if (directory >= 0) {
+        fsync(directory);
+        close(directory);
+    }
+}
+
 /* The temporary name has another ending, so a reader of *.prom never takes it for the file. */
 bool whole_file_replace(const char *path, mode_t mode, whole_file_writer *write,
                         const void *content)
@@ -38,8 +50,10 @@ bool whole_file_replace(const char *path, mode_t mode, whole_file_writer *write,
     errno = ENAMETOOLONG;
     bool fits = snprintf(temporary, sizeof(temporary), "%s.XXXXXX", path) < PATH_MAX;
     int descriptor = fits ? mkostemp(temporary, O_CLOEXEC) : -1;
-    if (descriptor >= 0 && fill(descriptor, mode, write, content) && rename(temporary, path) == 0)
+    if (descriptor >= 0 && fill(descriptor, mode, write, content) && rename(temporary, path) == 0) {
+        sync_directory_of(temporary);
         return true;
+    }
     log_line("cannot write '%s': %s; name a file in a directory that exists, has room, and that "
              "this user may write to",
              path, strerror(errno));

@@ -2,7 +2,9 @@
 
 import calendar
 import codecs
+import fcntl
 import json
+import os
 import re
 import shlex
 import socket
@@ -117,11 +119,14 @@ BAD_LINES = {
     "allow 198.19.0.1 expires=2030-02-30T00:00:00Z": "is not a time",
     "allow 198.19.0.1 expires=9999-01-01T00:00:00Z": "is not a time",
     "block 198.19.0.1 drops=18446744073709551616": "is not a number",
+    "allow 198.19.0.1 drops=1": "saved=N",
+    "capacity 2048": "the second of its kind",
+    "block 198.19.0.1 list=a list=b": "the second of its kind",
+    "rule id=2 id=3 pass": "the second of its kind",
     "rule id=1 pass": "an earlier rule has id 1",
     "rule limit": "--rate",
     "scrub 5 5": "VLAN",
-    "capacity 0": "from 1 to",
-    "capacity 9 9": "one word too many",
+    "xdp native 9": "one word too many",
     "stage-bytes 00": "'stage NAME' must come before",
     "blokc\x1b[2J": r"'blokc\x1b[2J' starts no line",
 }
@@ -141,12 +146,42 @@ def test_a_bad_file_is_refused_by_line_and_changes_nothing(testbed, guard, resto
         other.removesuffix("end\n"): "cut short",
         other + "block 198.19.0.1\n": "comes after 'end'",
         other.replace("state 1", "state 2"): "has version 2",
+        other.replace("1024", "0"): "from 1 to",
         "198.19.0.1\n": "pillion block load",
         f"pillion-state 1\ncapacity 1024\n{many}end\n": "a capacity of 1024",
         f"pillion-state 1\n{many}end\n": "--capacity",
     }.items():
         assert cause in restore(content, status=1)
     assert saved(guard) == SMALL
+
+
+def test_every_rule_id_that_is_saved_is_restored(guard, restore):
+    restore(SMALL.replace("id=1", f"id={2**31 - 1}"))
+    guard.run("rule add", "pass", "--proto", "icmp")
+    text = saved(guard)
+    restore(text)
+    assert saved(guard) == text
+    no_id_left = text.replace("end\n", f"rule id={2**32 - 1} pass\nrule pass\nend\n")
+    assert "the lists have been restored, but not the rules" in restore(no_id_left, status=1)
+
+
+def test_a_trial_that_begins_while_save_waits_is_not_saved(testbed, guard, restore, tmp_path):
+    def waits_in(process, function):
+        wait_until(lambda: function in Path(f"/proc/{process.pid}/wchan").read_text(), function)
+
+    restore(SMALL)
+    os.mkfifo(fifo := tmp_path / "warnings")
+    with fifo.open("r+b", buffering=0) as pipe:
+        # The editor's warning about the host's own subnet stalls it, with the lock held.
+        size = pipe.write(bytes(fcntl.fcntl(pipe, fcntl.F_GETPIPE_SZ)))
+        command = guard.command("block add", "--confirm", 600, "198.18.0.0/15")
+        editor = testbed.dut.start(["sh", "-c", 'exec "$@" 2>"$0"', fifo, *command])
+        waits_in(editor, "pipe_write")
+        saver = testbed.dut.start(guard.command("save"))
+        waits_in(saver, "nanosleep")
+        pipe.read(size)
+        assert (editor.wait(), saver.wait()) == (0, 1)
+    assert "awaits confirmation" in saver.stderr
 
 
 def test_what_the_machine_lacks_does_not_cost_the_guard(guard, restore):
@@ -177,6 +212,9 @@ def test_it_spares_the_operators_session(build, testbed, guard, restore, tmp_pat
 def test_it_restores_under_a_running_server(testbed, httpd, guard, restore):
     assert saved(guard) == "pillion-state 1\nend\n"
     with testbed.peer.connect(testbed.dut.address(), httpd.port) as connection:
+        restore("pillion-state 1\nrule drop --proto udp\nend\n")
+        status = json.loads(guard.run("status", "--json").stdout)["interfaces"][0]["guard"]
+        assert status["stages"] == ["rules"]
         restore(SMALL)
         connection.sendall(b"HEAD / HTTP/1.1\r\nHost: a\r\n\r\n")
         assert connection.recv(9) == b"HTTP/1.1 "

@@ -23,6 +23,12 @@ static inline const char *kind_word(enum list_kind kind)
     return kind == LIST_BLOCK ? "block" : "allow";
 }
 
+/* An allow entry counts the packets that it saved. */
+static inline const char *counter_word(enum list_kind kind)
+{
+    return kind == LIST_BLOCK ? "drops" : "saved";
+}
+
 /* Each logs why it fails. */
 bool request_add(const struct request *request);
 bool request_load(const struct request *request);

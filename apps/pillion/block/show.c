@@ -15,12 +15,6 @@ struct list_total {
     uint64_t drops;
 };
 
-/* An allow entry counts the packets that it saved. */
-static const char *counter_of(enum list_kind kind)
-{
-    return kind == LIST_BLOCK ? "drops" : "saved";
-}
-
 static const char *name_of(const struct list_entry *entry)
 {
     return list_name_is_valid(entry->list) ? entry->list : "?";
@@ -36,7 +30,7 @@ static void print_json(const struct list_entry *entry, uint64_t now)
     char prefix[PREFIX_TEXT_SIZE];
 
     printf("{\"prefix\":\"%s\",\"list\":\"%s\",\"%s\":%" PRIu64 ",\"expires_in\":",
-           prefix_format(&entry->prefix, prefix), name_of(entry), counter_of(entry->kind),
+           prefix_format(&entry->prefix, prefix), name_of(entry), counter_word(entry->kind),
            entry->drops);
     if (entry->expires_ns)
         printf("%" PRId64 "}", seconds_left(entry, now));
@@ -49,7 +43,7 @@ static void print_line(const struct list_entry *entry, uint64_t now)
     char prefix[PREFIX_TEXT_SIZE];
 
     printf("%-18s list=%s %s=%" PRIu64 " expires=", prefix_format(&entry->prefix, prefix),
-           name_of(entry), counter_of(entry->kind), entry->drops);
+           name_of(entry), counter_word(entry->kind), entry->drops);
     if (entry->expires_ns)
         printf("%" PRId64 "s\n", seconds_left(entry, now));
     else
@@ -110,7 +104,7 @@ static void print_names(const struct editor *editor)
     static struct list_total totals[LISTS_MAX_NAMES + 1];
     const size_t count = add_up(editor, totals, LISTS_MAX_NAMES + 1);
     const struct list_usage usage = lists_usage(editor->lists);
-    const char *counter = counter_of(editor->request->kind);
+    const char *counter = counter_word(editor->request->kind);
     const bool json = editor->request->json;
 
     if (json)

@@ -1,1 +1,1 @@
-pillion_command_sources += files('read.c', 'restore.c', 'save.c', 'state.c', 'write.c')
+pillion_command_sources += files('read.c', 'reader.c', 'restore.c', 'save.c', 'state.c', 'write.c')

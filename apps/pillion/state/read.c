@@ -1,7 +1,5 @@
 /* SPDX-License-Identifier: MIT */
 /* Reads the state's file, which people may have edited. */
-#include <ctype.h>
-#include <errno.h>
 #include <inttypes.h>
 #include <stdlib.h>
 #include <string.h>
@@ -9,70 +7,10 @@
 
 #include "common/clock.h"
 #include "pillion/block/prefix_text.h"
+#include "pillion/block/request.h"
 #include "pillion/rule/rule_text.h"
-#include "pillion/state/state.h"
+#include "pillion/state/reader.h"
 #include "pillion/text.h"
-
-enum {
-    LAST_YEAR = 2200, /* in nanoseconds, a few decades more would overflow */
-    TM_FIRST_YEAR = 1900,
-};
-
-static const char blanks[] = " \t";
-
-struct reader {
-    struct state *state;
-    struct lines *lines;
-    char *rest; /* of the line */
-    int64_t boot_time;
-    bool has_ended;
-};
-
-/* Empty at the end of the line. */
-static char *next_word(struct reader *reader)
-{
-    char *word = reader->rest + strspn(reader->rest, blanks);
-    reader->rest = word + strcspn(word, blanks);
-    if (*reader->rest)
-        *reader->rest++ = '\0';
-    return word;
-}
-
-static char *all_the_rest(struct reader *reader)
-{
-    char *rest = reader->rest;
-    reader->rest += strlen(rest);
-    return rest;
-}
-
-static bool refuse(struct reader *reader, const char *word, const char *cause)
-{
-    char excerpt[EXCERPT_SIZE];
-    return lines_refuse(reader->lines, "'%s' %s", excerpt_of(word, strlen(word), excerpt), cause);
-}
-
-static bool read_number(struct reader *reader, const char *word, uint64_t least, uint64_t most,
-                        uint64_t *number)
-{
-    char cause[128];
-    char *end;
-
-    errno = 0;
-    *number = strtoull(word, &end, 10);
-    if (isdigit((unsigned char)word[0]) && (word[0] != '0' || !word[1]) && !*end && !errno &&
-        *number >= least && *number <= most)
-        return true;
-    snprintf(cause, sizeof(cause),
-             "is not a number from %" PRIu64 " to %" PRIu64 " without leading zeros", least, most);
-    return refuse(reader, word, cause);
-}
-
-/* What follows "NAME=", or NULL. */
-static const char *value_of(const char *word, const char *name)
-{
-    const size_t length = strlen(name);
-    return strncmp(word, name, length) == 0 && word[length] == '=' ? word + length + 1 : NULL;
-}
 
 /* A time before the boot becomes 1, which is as much in the past. */
 static bool read_expiry(struct reader *reader, const char *word, uint64_t *expires_ns)
@@ -82,39 +20,49 @@ static bool read_expiry(struct reader *reader, const char *word, uint64_t *expir
     const int day = date.tm_mday;
     const time_t time = timegm(&date);
 
-    if (!end || *end || date.tm_mday != day || time < 0 || date.tm_year + TM_FIRST_YEAR > LAST_YEAR)
-        return refuse(reader, word,
-                      "is not a time in UTC such as 2030-12-31T23:59:00Z, from 1970 to 2200");
+    if (!end || *end || date.tm_mday != day || time < 0 || time > STATE_LAST_TIME)
+        return reader_refuse(
+            reader, word, "is not a time in UTC such as 2030-12-31T23:59:00Z, from 1970 to 2200");
     const int64_t since_boot = time * SECOND - reader->boot_time;
     *expires_ns = since_boot > 0 ? (uint64_t)since_boot : 1;
     return true;
 }
 
-static bool read_entry_word(struct reader *reader, const char *word, struct list_entry *entry)
+static bool read_entry_word(struct reader *reader, const char *word, struct list_entry *entry,
+                            unsigned *seen)
 {
-    if (value_of(word, "expires"))
-        return read_expiry(reader, value_of(word, "expires"), &entry->expires_ns);
-    if (value_of(word, "drops"))
-        return read_number(reader, value_of(word, "drops"), 0, UINT64_MAX, &entry->drops);
-    entry->list = value_of(word, "list");
-    if (!entry->list)
-        return refuse(reader, word, "is none of list=NAME, expires=TIME and drops=N");
+    const char *const names[] = {"expires", counter_word(entry->kind), "list", NULL};
+    const size_t i = assigned_name(word, names);
+
+    if (!names[i])
+        return reader_refuse(
+            reader, word,
+            "is none of list=NAME, expires=TIME, and drops=N or for an allow entry saved=N");
+    if (!reader_once(reader, word, seen, i))
+        return false;
+    const char *value = assigned_value(word, names[i]);
+    if (i == 0)
+        return read_expiry(reader, value, &entry->expires_ns);
+    if (i == 1)
+        return reader_number(reader, value, 0, UINT64_MAX, &entry->drops);
+    entry->list = value;
     return (list_name_is_valid(entry->list) && strcmp(entry->list, LIST_PROGRAMS) != 0) ||
-           refuse(reader, entry->list,
-                  "cannot name a list; use 1 to 31 letters, digits and \"._-\", other than "
-                  "'" LIST_PROGRAMS "'");
+           reader_refuse(reader, entry->list,
+                         "cannot name a list; use 1 to 31 letters, digits and \"._-\", other than "
+                         "'" LIST_PROGRAMS "'");
 }
 
 static bool read_entry(struct reader *reader, enum list_kind kind)
 {
     struct list_entry entry = {.kind = kind, .list = LIST_MANUAL};
-    const char *word = next_word(reader);
+    const char *word = reader_word(reader);
     const char *cause = prefix_parse(word, strlen(word), &entry.prefix);
+    unsigned seen = 0;
 
     if (cause)
-        return refuse(reader, word, cause);
-    while (*(word = next_word(reader)))
-        if (!read_entry_word(reader, word, &entry))
+        return reader_refuse(reader, word, cause);
+    while (*(word = reader_word(reader)))
+        if (!read_entry_word(reader, word, &entry, &seen))
             return false;
     if (reader->state->entry_count == LISTS_MAX_CAPACITY)
         return lines_refuse(reader->lines, "no pipeline holds more than %d entries; leave some out",
@@ -141,19 +89,19 @@ static bool read_rule(struct reader *reader)
     struct rule_set *rules = &reader->state->rules;
     char error[RULE_TEXT_SIZE];
     struct rule rule;
+    unsigned seen = 0;
 
     for (;;) {
-        reader->rest += strspn(reader->rest, blanks);
-        size_t i = 0;
-        while (names[i] && !value_of(reader->rest, names[i]))
-            i++;
+        const size_t i = assigned_name(reader->rest, names);
         if (!names[i])
             break;
-        if (!read_number(reader, value_of(next_word(reader), names[i]), i == 0,
-                         i == 0 ? INT32_MAX : UINT64_MAX, &values[i]))
+        const char *word = reader_word(reader);
+        if (!reader_once(reader, word, &seen, i) ||
+            !reader_number(reader, assigned_value(word, names[i]), i == 0,
+                           i == 0 ? UINT32_MAX : UINT64_MAX, &values[i]))
             return false;
     }
-    if (!rule_parse(all_the_rest(reader), &rule, error))
+    if (!rule_parse(reader_rest(reader), &rule, error))
         return lines_refuse(reader->lines, "%s", error);
     rule.id = (uint32_t)values[0];
     rule.counts = (struct rule_counts){values[1], values[2], values[3], values[4]};
@@ -174,7 +122,7 @@ static bool read_scrub(struct reader *reader)
     char why[ONWARD_MESSAGE_SIZE];
     struct scrub_pair pair;
 
-    return (scrub_parse(all_the_rest(reader), &pair, why) &&
+    return (scrub_parse(reader_rest(reader), &pair, why) &&
             scrub_put(&reader->state->pairs, &pair, why)) ||
            lines_refuse(reader->lines, "%s", why);
 }
@@ -183,18 +131,16 @@ static bool read_spread(struct reader *reader)
 {
     char why[ONWARD_MESSAGE_SIZE];
 
-    return spread_parse(all_the_rest(reader), &reader->state->spread, why) ||
+    return spread_parse(reader_rest(reader), &reader->state->spread, why) ||
            lines_refuse(reader->lines, "%s", why);
 }
 
 static bool read_name(struct reader *reader, char *name, size_t size)
 {
-    const char *word = next_word(reader);
+    const char *word = reader_word(reader);
 
-    if (name[0])
-        return refuse(reader, word, "is the second of its kind, and there can be only one");
     if (!word[0] || strlen(word) >= size)
-        return refuse(reader, word, "is too short or too long for a name");
+        return reader_refuse(reader, word, "is too short or too long for a name");
     memcpy(name, word, strlen(word) + 1);
     return true;
 }
@@ -212,13 +158,14 @@ static bool read_stage(struct reader *reader)
 static bool read_stage_bytes(struct reader *reader)
 {
     struct state *state = reader->state;
-    const char *word = next_word(reader);
+    const char *word = reader_word(reader);
     const size_t digits = strlen(word);
 
     if (!state->stage_name[0])
         return lines_refuse(reader->lines, "'stage NAME' must come before a stage's bytes");
     if (digits % 2 || strspn(word, "0123456789abcdefABCDEF") != digits)
-        return refuse(reader, word, "is not pairs of hexadecimal digits; save the state again");
+        return reader_refuse(reader, word,
+                             "is not pairs of hexadecimal digits; save the state again");
     if (state->stage_size + digits / 2 > STAGE_MAX_SIZE)
         return lines_refuse(reader->lines, "a stage has at most %d bytes", STAGE_MAX_SIZE);
     if (!state->stage && !(state->stage = malloc(STAGE_MAX_SIZE)))
@@ -232,17 +179,18 @@ static bool read_stage_bytes(struct reader *reader)
 static bool read_capacity(struct reader *reader)
 {
     uint64_t capacity;
-    const bool is_read = read_number(reader, next_word(reader), 1, LISTS_MAX_CAPACITY, &capacity);
+    const bool is_read =
+        reader_number(reader, reader_word(reader), 1, LISTS_MAX_CAPACITY, &capacity);
     reader->state->capacity = (uint32_t)capacity;
     return is_read;
 }
 
 static bool read_mode(struct reader *reader)
 {
-    const char *word = next_word(reader);
+    const char *word = reader_word(reader);
     reader->state->is_generic = strcmp(word, "generic") == 0;
     return reader->state->is_generic || strcmp(word, "native") == 0 ||
-           refuse(reader, word, "is neither native nor generic");
+           reader_refuse(reader, word, "is neither native nor generic");
 }
 
 static bool read_end(struct reader *reader)
@@ -265,10 +213,11 @@ static bool read_version(struct reader *reader, const char *keyword)
     uint64_t version;
 
     if (strcmp(keyword, "pillion-state") != 0)
-        return refuse(reader, keyword,
-                      "is not how 'pillion save' starts a file; for a list of addresses, use "
-                      "'pillion block load'");
-    if (!read_number(reader, next_word(reader), 1, INT32_MAX, &version))
+        return reader_refuse(
+            reader, keyword,
+            "is not how 'pillion save' starts a file; for a list of addresses, use "
+            "'pillion block load'");
+    if (!reader_number(reader, reader_word(reader), 1, INT32_MAX, &version))
         return false;
     return version <= STATE_VERSION ||
            lines_refuse(reader->lines,
@@ -282,20 +231,25 @@ static bool read_item(struct reader *reader, const char *keyword)
     static const struct {
         const char *keyword;
         bool (*read)(struct reader *reader);
+        bool is_repeated;
     } kinds[] = {
-        {"block", read_block}, {"allow", read_allow},   {"rule", read_rule},
-        {"scrub", read_scrub}, {"spread", read_spread}, {"stage-bytes", read_stage_bytes},
-        {"stage", read_stage}, {"owner", read_owner},   {"capacity", read_capacity},
-        {"xdp", read_mode},    {"end", read_end},
+        {"block", read_block, true},        {"allow", read_allow, true},
+        {"rule", read_rule, true},          {"scrub", read_scrub, true},
+        {"spread", read_spread, false},     {"stage-bytes", read_stage_bytes, true},
+        {"stage", read_stage, false},       {"owner", read_owner, false},
+        {"capacity", read_capacity, false}, {"xdp", read_mode, false},
+        {"end", read_end, false},
     };
 
     if (reader->has_ended)
-        return refuse(reader, keyword, "comes after 'end'; move it before that line");
+        return reader_refuse(reader, keyword, "comes after 'end'; move it before that line");
     for (size_t i = 0; i < sizeof(kinds) / sizeof(*kinds); i++)
         if (strcmp(keyword, kinds[i].keyword) == 0)
-            return kinds[i].read(reader);
-    return refuse(reader, keyword,
-                  "starts no line that this build knows; use block, allow, rule, scrub or spread");
+            return (kinds[i].is_repeated || reader_once(reader, keyword, &reader->kinds_seen, i)) &&
+                   kinds[i].read(reader);
+    return reader_refuse(
+        reader, keyword,
+        "starts no line that this build knows; use block, allow, rule, scrub or spread");
 }
 
 bool state_read(struct state *state, struct lines *lines)
@@ -305,15 +259,15 @@ bool state_read(struct state *state, struct lines *lines)
 
     while ((reader.rest = lines_next(lines))) {
         reader.rest[strcspn(reader.rest, "#")] = '\0';
-        const char *word = next_word(&reader);
+        const char *word = reader_word(&reader);
         if (!word[0])
             continue;
         if (!(has_begun ? read_item(&reader, word) : read_version(&reader, word)))
             return false;
         has_begun = true;
-        word = next_word(&reader);
+        word = reader_word(&reader);
         if (word[0])
-            return refuse(&reader, word, "is one word too many");
+            return reader_refuse(&reader, word, "is one word too many");
     }
     if (lines->problem[0])
         return false;

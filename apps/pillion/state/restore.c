@@ -69,7 +69,8 @@ static bool rules_ok(int error)
 
 static bool draft_lists(struct restoration *job)
 {
-    const uint32_t stages = STAGE_LISTS | (job->state.rules.count > 0 ? STAGE_RULES : 0);
+    const uint32_t stages = (job->state.entry_count > 0 ? STAGE_LISTS : 0) |
+                            (job->state.rules.count > 0 ? STAGE_RULES : 0);
     struct target *target = &job->target;
 
     for (int races = 0; races < TARGET_MAX_RACES; races++) {
@@ -103,7 +104,7 @@ static bool spares_sessions(const struct restoration *job)
     return true;
 }
 
-/* With both locks taken first, neither changes unless both can. */
+/* With both locks taken first, a trial or another command stops both or neither. */
 static bool commit_guard(struct restoration *job)
 {
     const uint64_t trial_ns = (uint64_t)job->caution.trial_ns;
@@ -113,8 +114,9 @@ static bool commit_guard(struct restoration *job)
     bool is_done = rules_ok(rules_edit(&job->target.parts, &job->rules));
     job->rules.count = job->state.rules.count;
     memcpy(job->rules.items, job->state.rules.items, sizeof(job->rules.items));
-    is_done = is_done && lists_ok(job, lists_commit(job->lists, trial_ns)) &&
-              rules_ok(rules_commit(&job->rules, trial_ns));
+    is_done = is_done && lists_ok(job, lists_commit(job->lists, trial_ns));
+    if (is_done && !(is_done = rules_ok(rules_commit(&job->rules, trial_ns))))
+        log_line("the lists have been restored, but not the rules or anything else");
     rules_close(&job->rules);
     return is_done;
 }

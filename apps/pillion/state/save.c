@@ -87,14 +87,21 @@ static void take_owner(const struct parts *parts, struct state *state)
         snprintf(state->owner, sizeof(state->owner), "%u", owner);
 }
 
+/* Reading waits for a command that is editing, which may begin a trial; so it asks afterwards too.
+ */
+static bool take_guard(const struct parts *parts, struct state *state)
+{
+    return is_settled(parts, "list") && take_lists(parts, state) && is_settled(parts, "list") &&
+           is_settled(parts, "rule") && take_rules(parts, state) && is_settled(parts, "rule");
+}
+
 static bool take(const char *device, struct state *state)
 {
     struct target target;
     const struct parts *parts = &target.parts;
-    const bool is_taken = target_open(&target, device, 0) && is_settled(parts, "list") &&
-                          is_settled(parts, "rule") && take_lists(parts, state) &&
-                          take_rules(parts, state) && take_stage(parts, state) &&
-                          scrub_get(device, &state->pairs) && spread_get(device, &state->spread);
+    const bool is_taken = target_open(&target, device, 0) && take_guard(parts, state) &&
+                          take_stage(parts, state) && scrub_get(device, &state->pairs) &&
+                          spread_get(device, &state->spread);
 
     if (is_taken) {
         state->is_generic = parts->mode == PIPELINE_GENERIC;

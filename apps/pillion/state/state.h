@@ -17,6 +17,9 @@ enum {
     STATE_VERSION = 1
 };
 
+/* The end of the year 2200. In nanoseconds, a few decades more would overflow. */
+#define STATE_LAST_TIME 7289654399LL
+
 /* Start with zeros. It is large: make it static. */
 struct state {
     bool is_generic;

@@ -5,6 +5,7 @@
 
 #include "common/clock.h"
 #include "pillion/block/prefix_text.h"
+#include "pillion/block/request.h"
 #include "pillion/rule/rule_text.h"
 #include "pillion/state/state.h"
 
@@ -22,16 +23,19 @@ static void write_entry(FILE *out, const struct list_entry *entry, int64_t boot_
 {
     char text[PREFIX_TEXT_SIZE];
 
-    fprintf(out, "%s %s list=%s", entry->kind == LIST_BLOCK ? "block" : "allow",
-            prefix_format(&entry->prefix, text), entry->list);
+    fprintf(out, "%s %s list=%s", kind_word(entry->kind), prefix_format(&entry->prefix, text),
+            entry->list);
     if (entry->expires_ns) {
+        /* An owner can write any time into the maps, and the file must still be read at boot. */
+        const uint64_t expires_ns =
+            min_u64(entry->expires_ns, (uint64_t)(STATE_LAST_TIME * SECOND - boot_time));
         /* To the nearest second, so that it does not creep with each save and restore. */
-        const time_t end = (boot_time + (int64_t)entry->expires_ns + SECOND / 2) / SECOND;
+        const time_t end = (boot_time + (int64_t)expires_ns + SECOND / 2) / SECOND;
         struct tm date;
         strftime(text, sizeof(text), "%FT%TZ", gmtime_r(&end, &date));
         fprintf(out, " expires=%s", text);
     }
-    write_count(out, "drops", entry->drops);
+    write_count(out, counter_word(entry->kind), entry->drops);
     fputc('\n', out);
 }
 
