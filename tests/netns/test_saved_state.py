@@ -15,6 +15,7 @@ from pathlib import Path
 import pytest
 
 from pillion_lab.guard import Guard
+from pillion_lab.programs import find_program
 from pillion_lab.waiting import wait_until
 
 FIRST_VERSION = Path(__file__).with_name("saved_state_1.txt")
@@ -153,6 +154,17 @@ def test_a_bad_file_is_refused_by_line_and_changes_nothing(testbed, guard, resto
     }.items():
         assert cause in restore(content, status=1)
     assert saved(guard) == SMALL
+
+
+def test_the_capacity_grows_and_a_programs_blocks_are_left_alone(build, testbed, guard, restore):
+    restore(SMALL)
+    script = '(echo block 198.19.0.9 600 1; sleep 600) | "$0" "$1"'
+    blocker = find_program("tests/unit/lists/blocker", build)
+    testbed.dut.start(["sh", "-c", script, blocker, "dut0"]).wait_for_line("0")
+    larger = SMALL.replace("1024", "2048")
+    restore(larger)
+    assert saved(guard) == larger
+    assert "list 'programs'" in guard.run("block check", "198.19.0.9").stdout
 
 
 def test_every_rule_id_that_is_saved_is_restored(guard, restore):
