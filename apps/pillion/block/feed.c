@@ -192,8 +192,8 @@ static bool look_for_header(struct reading *reading, const char *line)
     }
     if (title && table_fits_header(title, line)) {
         begin_table(reading, title, fields_delimiter(title));
-    } else if (!feed->column && table_is_netblock(line)) {
-        begin_table(reading, "start\tend", '\t');
+    } else if (!feed->column && table_netblock_delimiter(line)) {
+        begin_table(reading, "start,end", table_netblock_delimiter(line));
     } else if (!reading->title_count && comment && table_fits_header(comment, line)) {
         begin_table(reading, comment, fields_delimiter(comment));
     } else if (feed->column && may_hold_address(line)) {

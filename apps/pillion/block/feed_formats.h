@@ -36,9 +36,10 @@ bool ipset_read(struct feed_reader *reader, const char *line);
 bool table_is_header(const char *line, const char *column);
 /* Whether it could be the header over that row, whatever its names. */
 bool table_fits_header(const char *line, const char *row);
-/* Whether it starts with a prefix's first address, last address and length, between tabs. */
-bool table_is_netblock(const char *line);
-/* If the table's columns cannot be told, that becomes the lines' problem. */
+/* That of a row which starts with a prefix's first address, last address and length, or else 0. */
+char table_netblock_delimiter(const char *line);
+/* From its first row. If they cannot be told, that becomes the lines' problem. */
+bool table_find_columns(struct feed_reader *reader, const struct fields *row);
 void table_read(struct feed_reader *reader, const char *line);
 
 #endif

@@ -24,6 +24,12 @@ struct field field_trimmed(const char *text, size_t length)
     }
 }
 
+struct field field_without_comment(struct field field)
+{
+    const char *mark = memchr(field.text, '#', field.length);
+    return mark ? field_trimmed(field.text, (size_t)(mark - field.text)) : field;
+}
+
 bool field_is(struct field field, const char *word)
 {
     return field.length == strlen(word) && memcmp(field.text, word, field.length) == 0;

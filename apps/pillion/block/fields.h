@@ -23,6 +23,8 @@ struct fields {
 
 /* Without the spaces, tabs and no-break spaces at its ends. */
 struct field field_trimmed(const char *text, size_t length);
+/* Up to a #. */
+struct field field_without_comment(struct field field);
 bool field_is(struct field field, const char *word);
 
 /* Each is trimmed, and without its outer quotes. A space as the delimiter means any blanks. */

@@ -6,6 +6,7 @@ feed_dep = declare_dependency(
     'feed',
     'duration.c',
     'feed.c',
+    'feed_columns.c',
     'feed_entries.c',
     'feed_ipset.c',
     'feed_table.c',
