@@ -19,11 +19,16 @@ def pillion(build, testbed):
     return Pillion(build, testbed.dut)
 
 
-@pytest.fixture
-def flood(testbed):
+def start_flood(testbed):
     """It has priority, so that a busy machine leaves no measurement without traffic."""
     running = Flood(testbed, "udp", rate=5000, seconds=120, port=9)
     testbed.peer.run(["renice", "-n", -20, "-p", running.process.pid], check=False)
+    return running
+
+
+@pytest.fixture
+def flood(testbed):
+    running = start_flood(testbed)
     yield running
     running.stop()
 
@@ -32,92 +37,113 @@ def received(host, device):
     return int(host.run(["cat", f"/sys/class/net/{device}/statistics/rx_packets"]).stdout)
 
 
-@pytest.mark.slow
-def test_it_goes_through_every_action_and_leaves_nothing(testbed, pillion, flood, xdp_mode):
+@pytest.mark.parametrize(("xdp_mode", "touch"), [("native", "yes"), ("generic", "no")])
+def test_it_goes_through_every_action(testbed, pillion, flood, xdp_mode, touch):
     let_xdp_tx_arrive(testbed)
-    report = pillion.json("bench", "--xdp", xdp_mode, *BRIEFLY)
+    report = pillion.json("bench", "--xdp", xdp_mode, "--touch", touch, *BRIEFLY)
     results = report["results"]
     assert (report["mode"], report["driver"]) == (xdp_mode, "veth")
-    assert [(r["action"], r["touch"]) for r in results] == [
-        (action, touch) for action in ACTIONS for touch in (False, True)
-    ]
+    assert [(r["action"], r["touch"]) for r in results] == [(a, touch == "yes") for a in ACTIONS]
     for result in results:
         assert 0 < result["packets_per_second"] <= result["received_per_second"]
         assert 42 <= result["bits_per_second"] / result["packets_per_second"] / 8 <= 70
         by_queue = sum(queue["received_per_second"] for queue in result["queues"])
         assert by_queue == pytest.approx(result["received_per_second"])
     counted = sum(result["received_per_second"] * result["seconds"] for result in results)
-    returned = sum(r["packets_per_second"] * r["seconds"] for r in results[4:8])
+    leaving = [result for result in results if result["action"] in ("tx", "redirect")]
+    returned = sum(result["packets_per_second"] * result["seconds"] for result in leaving)
     assert counted <= flood.stop().sent
     assert returned <= received(testbed.peer, testbed.peer.interface.name)
     assert testbed.dut.xdp_program() is None
 
 
-def test_frames_that_do_not_leave_give_no_rate(pillion, flood):
-    result = pillion.run(
-        "bench", "--actions", "tx,redirect,drop", "--touch", "no", "--per-queue", *BRIEFLY, status=1
-    )
-    drop, queue, *_, tx, redirect = (line.split() for line in result.stdout.splitlines()[3:])
-    assert drop[:2] == ["drop", "untouched"]
-    assert float(drop[2]) > 0
-    assert queue[:3] == ["queue", "0", "cpu"]
-    assert tx[2:] == redirect[2:] == ["frames", "were", "not", "delivered"]
+def test_frames_that_do_not_leave_are_a_failure_only_if_asked_for(pillion, flood):
+    result = pillion.run("bench", "--touch", "no", "--per-queue", *BRIEFLY)
+    rows = {line.split()[0]: line.split()[1:] for line in result.stdout.splitlines()[3:]}
+    assert float(rows["drop"][1]) > 0
+    assert rows["queue"][:2] == ["0", "cpu"]
+    for _, packets, bits, arrived, *remark in (rows["tx"], rows["redirect"]):
+        assert (packets, bits, remark) == ("-", "-", ["not", "delivered"])
+        assert float(arrived) > 0
     assert result.stderr.count("ethtool -K PEER gro on") == 2
+    pillion.run("bench", "--actions", "tx", "--touch", "yes", *BRIEFLY, status=1)
 
 
 def test_it_redirects_to_another_interface(testbed, pillion, flood):
     dut = testbed.dut
     dut.run(["ip", "link", "add", "out", "type", "veth", "peer", "name", "sink"])
     dut.run(["ethtool", "-K", "sink", "gro", "on"])
-    flags = "--actions", "redirect", "--touch", "yes", "--to", "out", *BRIEFLY
+    flags = "--actions", "redirect", "--to", "out", *BRIEFLY
     assert "ip link set dev out up" in pillion.run("bench", *flags, status=1).stderr
     for device in ("out", "sink"):
         dut.run(["ip", "link", "set", device, "up"])
 
-    [result] = pillion.json("bench", *flags)["results"]
-    assert 0 < result["packets_per_second"] * result["seconds"] <= received(dut, "sink")
+    report = pillion.json("bench", *flags)
+    delivered = {r["touch"]: r["packets_per_second"] * r["seconds"] for r in report["results"]}
+    assert (report["mode"], report["to"], list(delivered)) == ("native", "out", [False, True])
+    assert 0 < min(delivered.values()) < sum(delivered.values()) <= received(dut, "sink")
     assert "xdp" not in dut.run(["ip", "link", "show", "out"]).stdout
 
 
-def test_without_traffic_it_says_so(testbed, pillion):
-    result = pillion.run("bench", "--wait", 0, status=1)
+def test_without_traffic_it_says_what_to_send(testbed, pillion):
+    result = pillion.run("bench", "--wait", 0.01, status=1)
+    waiting, failure = result.stderr.splitlines()
     assert result.stdout == ""
-    assert "no traffic arrives on dut0" in result.stderr
-    assert testbed.dut.interface.mac in result.stderr
+    assert "waiting up to 0.01 s" in waiting
+    assert "no traffic arrives on dut0" in failure
+    assert testbed.dut.interface.mac in failure
 
 
-def test_traffic_that_ends_gives_no_rate(testbed, pillion, flood):
-    bench = testbed.dut.start(pillion.command("bench", "--seconds", 0.3))
+def test_it_goes_on_after_a_pause_in_the_traffic(testbed, pillion, flood):
+    bench = testbed.dut.start(pillion.command("bench", "--wait", 60, "--seconds", 0.15))
+    bench.wait_for_line("warning")
+    flood.stop()
+    wait_until(lambda: "waiting" in bench.stderr.split("warning")[-1], "it to wait", timeout=20)
+    rows = bench.stdout.count("\n")
+    again = start_flood(testbed)
+    wait_until(lambda: bench.stdout.count("\n") > rows, "another result", timeout=20)
+    assert "no traffic" not in bench.stdout
+    bench.stop()
+    again.stop()
+
+
+def test_it_ends_with_the_traffic(testbed, pillion, flood):
+    bench = testbed.dut.start(pillion.command("bench", "--wait", 0, *BRIEFLY))
     bench.wait_for_line("packets/s")
     flood.stop()
-    bench.wait_for_line("no traffic arrived")
-    bench.send_signal(signal.SIGINT)
-    assert bench.wait() != 0
+    assert bench.wait() == 1
+    assert bench.stdout.count("no traffic") == bench.stderr.count("no traffic") == 1
 
 
-@pytest.mark.parametrize("ending", [signal.SIGINT, signal.SIGKILL], ids=["SIGINT", "SIGKILL"])
-def test_nothing_stays_after_a_signal(testbed, pillion, flood, ending):
-    bench = testbed.dut.start(pillion.command("bench", "--actions", "drop", "--seconds", 100))
-    bench.wait_for_line("packets/s")
-    assert testbed.dut.xdp_program() is not None
-    bench.send_signal(signal.SIGTSTP)
-    bench.send_signal(ending)
-    assert bench.wait() == -ending
-    wait_until(lambda: testbed.dut.xdp_program() is None, "the program to go", timeout=20)
+def test_nothing_stays_after_a_signal(testbed, pillion, flood):
+    for ending in (signal.SIGINT, signal.SIGKILL):
+        bench = testbed.dut.start(pillion.command("bench", "--actions", "drop", "--seconds", 100))
+        bench.wait_for_line("packets/s")
+        assert testbed.dut.xdp_program() is not None
+        bench.send_signal(signal.SIGTSTP)
+        bench.send_signal(ending)
+        assert bench.wait() == -ending
+        wait_until(lambda: testbed.dut.xdp_program() is None, "the program to go", timeout=20)
 
 
-def test_it_replaces_no_program(build, testbed, pillion):
-    def assert_refused(cure):
-        before = testbed.dut.xdp_program()
-        assert cure in pillion.run("bench", "--force", status=1).stderr
-        assert testbed.dut.xdp_program() == before
+def test_it_measures_a_pipeline_and_replaces_no_program(build, testbed, pillion, flood):
+    pillion.run("attach", "--xdp", "generic")
+    before = testbed.dut.xdp_program()
+    report = pillion.json("bench", *BRIEFLY)
+    [result] = report["results"]
+    assert (report["mode"], result["action"]) == ("generic", "pipeline")
+    assert 0 < result["packets_per_second"] * result["seconds"] <= flood.stop().sent
+    assert 42 <= result["bits_per_second"] / result["packets_per_second"] / 8 <= 70
+    for flags in (["--actions", "drop"], ["--touch", "no"], ["--xdp", "native"]):
+        assert "pillion save --dev dut0" in pillion.run("bench", *flags, status=1).stderr
+    assert testbed.dut.xdp_program() == before
 
-    pillion.run("attach")
-    assert_refused("pillion detach --dev dut0")
     pillion.run("detach")
     foreign = build / "tests/netns/foreign.bpf.o"
     testbed.dut.run(["ip", "link", "set", "dut0", "xdpgeneric", "obj", foreign, "sec", "xdp"])
-    assert_refused("xdpgeneric off")
+    before = testbed.dut.xdp_program()
+    assert "xdpgeneric off" in pillion.run("bench", "--force", status=1).stderr
+    assert testbed.dut.xdp_program() == before
 
 
 def test_the_operators_session_needs_force_only_where_it_is_at_risk(build, testbed):

@@ -1,7 +1,6 @@
 /* SPDX-License-Identifier: MIT */
 #include "pillion/bench/bench.h"
 
-#include <signal.h>
 #include <stdlib.h>
 
 #include "common/clock.h"
@@ -9,31 +8,11 @@
 #include "common/stack.h"
 #include "guard/onward/cpus.h"
 #include "pillion/bench/hazards.h"
-#include "pillion/bench/measure.h"
-#include "pillion/bench/table.h"
+#include "pillion/bench/run.h"
 #include "pillion/interface.h"
 #include "pillion/text.h"
 
-enum {
-    UNTOUCHED = 1,
-    TOUCHED = 2,
-};
-
 #define ANY_CPU UINT64_MAX
-
-struct bench_settings {
-    const char *device;
-    const char *exit;
-    unsigned actions;
-    unsigned touching;
-    uint64_t cpu;
-    enum pillion_xdp_mode mode;
-    int64_t duration;
-    int64_t patience;
-    bool by_queue;
-    bool force;
-    bool json;
-};
 
 static bool flag_actions(const struct flag *flag, const char *value)
 {
@@ -71,6 +50,11 @@ static bool flag_touching(const struct flag *flag, const char *value)
     return false;
 }
 
+static unsigned actions_of(const struct bench_settings *settings)
+{
+    return settings->actions ? settings->actions : (1U << ACTIONS) - 1;
+}
+
 static void parse(struct bench_settings *settings, int argc, char **argv)
 {
     const struct flag flags[] = {
@@ -98,17 +82,17 @@ static void parse(struct bench_settings *settings, int argc, char **argv)
     const struct command command = {
         .name = "pillion bench",
         .synopsis = "--dev IF [--actions LIST] [--seconds SECONDS] [--json] [FLAG]...",
-        .description = "Measures an interface's bare XDP rates, under traffic that you send from "
-                       "elsewhere.\nMeanwhile it takes all the interface's traffic.",
+        .description =
+            "Measures an interface's bare XDP rates, under traffic that you send from "
+            "elsewhere.\nMeanwhile it takes all the interface's traffic. Where Pillion's "
+            "pipeline is attached,\nit changes nothing, and measures that.",
         .flags = flags,
         .flag_count = sizeof(flags) / sizeof(*flags),
     };
     command_parse(&command, argc, argv);
-    if (!settings->actions)
-        settings->actions = (1U << ACTIONS) - 1;
-    if (settings->exit && !(settings->actions & 1U << ACTION_REDIRECT))
+    if (settings->exit && !(actions_of(settings) & 1U << ACTION_REDIRECT))
         log_line("--to needs 'redirect' among --actions");
-    else if (settings->cpu != ANY_CPU && !(settings->actions & 1U << ACTION_CPU))
+    else if (settings->cpu != ANY_CPU && !(actions_of(settings) & 1U << ACTION_CPU))
         log_line("--cpu needs 'cpu' among --actions");
     else
         return;
@@ -162,113 +146,37 @@ static bool plan(const struct bench_settings *settings, struct programs *program
     *programs = (struct programs){
         .entry = &entry,
         .exit = settings->exit && exit.device.index != entry.device.index ? &exit : &entry,
-        .actions = settings->actions,
+        .actions = actions_of(settings),
         .mode = modes[settings->mode],
     };
-    return !(settings->actions & 1U << ACTION_CPU) || choose_cpu(settings->cpu, &programs->far_cpu);
+    return !(actions_of(settings) & 1U << ACTION_CPU) ||
+           choose_cpu(settings->cpu, &programs->far_cpu);
 }
 
-static void explain_silence(const struct programs *programs)
+/* With a pipeline there, unless a flag asks for what only the bare programs can give. */
+static bool is_about_pipeline(const struct bench_settings *settings, const struct facts *facts)
 {
-    const uint8_t *mac = programs->entry->device.mac;
-    log_line("no traffic arrives on %s, or under %d packets a second; send some from another "
-             "machine to %02x:%02x:%02x:%02x:%02x:%02x, in a way that needs no answer to ARP",
-             programs->entry->device.name, LEAST_TRAFFIC, mac[0], mac[1], mac[2], mac[3], mac[4],
-             mac[5]);
-}
+    const enum pillion_xdp_mode mode =
+        facts->occupant.generic ? PILLION_XDP_GENERIC : PILLION_XDP_NATIVE;
 
-static void explain_loss(const struct programs *programs, enum action action)
-{
-    const struct facts *exit = action == ACTION_TX ? programs->entry : programs->exit;
-
-    if (action == ACTION_CPU)
-        log_line("cpu: the frames did not reach CPU %u; give an idle one with --cpu",
-                 programs->far_cpu);
-    else if (strcmp(exit->driver, "veth") == 0)
-        log_line("%s: the frames did not leave %s; its peer must be up, take their size and run "
-                 "NAPI: ethtool -K PEER gro on",
-                 action_names[action], exit->device.name);
-    else
-        log_line("%s: by its own counters, the frames did not leave %s; see that it has a carrier "
-                 "and takes their size, and look for XDP's errors in: ethtool -S %s",
-                 action_names[action], exit->device.name, exit->word);
-}
-
-/* True if it gave a rate. */
-static bool report_result(const struct bench_settings *settings, const struct programs *programs,
-                          enum action action, const json_t *result)
-{
-    const char *outcome = string_in(result, "outcome");
-
-    if (!settings->json)
-        table_print_result(result, settings->by_queue);
-    if (strcmp(outcome, "no_traffic") == 0)
-        explain_silence(programs);
-    else if (strcmp(outcome, "not_delivered") == 0)
-        explain_loss(programs, action);
-    return strcmp(outcome, "measured") == 0;
-}
-
-static bool measure_all(const struct bench_settings *settings, const struct programs *programs,
-                        json_t *results)
-{
-    bool is_complete = true;
-
-    for (enum action action = 0; action < ACTIONS; action++) {
-        for (unsigned touching = UNTOUCHED; touching <= TOUCHED; touching++) {
-            if (!(settings->actions & 1U << action) || !(settings->touching & touching))
-                continue;
-            json_t *result = measure(programs, action, touching == TOUCHED, settings->duration);
-            if (!result)
-                return false;
-            json_array_append_new(results, result);
-            is_complete &= report_result(settings, programs, action, result);
-        }
-    }
-    return is_complete;
-}
-
-static bool run(const struct bench_settings *settings, const struct programs *programs)
-{
-    json_t *results = json_array();
-    json_t *report = json_pack(
-        "{s:i, s:o, s:o, s:s, s:o, s:o, s:o}", "version", JSON_VERSION, "device",
-        text_string(programs->entry->device.name), "driver", text_string(programs->entry->driver),
-        "mode", programs->mode == PIPELINE_NATIVE ? "native" : "generic", "to",
-        text_string(programs->exit->device.name), "cpu",
-        programs->actions & 1U << ACTION_CPU ? json_integer(programs->far_cpu) : json_null(),
-        "results", results);
-    bool is_complete = measure_await_traffic(programs, settings->patience);
-
-    if (!is_complete) {
-        explain_silence(programs);
-    } else {
-        if (!settings->json)
-            table_print_head(report);
-        is_complete = measure_all(settings, programs, results);
-    }
-    if (settings->json)
-        text_print_json(report);
-    json_decref(report);
-    return is_complete;
+    return facts->occupant.id && occupant_is_pillion(&facts->occupant) && !settings->actions &&
+           !settings->touching && !settings->exit && settings->cpu == ANY_CPU &&
+           (settings->mode == PILLION_XDP_AUTO || settings->mode == mode);
 }
 
 int bench_main(int argc, char **argv)
 {
-    struct bench_settings settings = {.touching = UNTOUCHED | TOUCHED,
-                                      .cpu = ANY_CPU,
-                                      .duration = 2 * SECOND,
-                                      .patience = 10 * SECOND};
+    struct bench_settings settings = {
+        .cpu = ANY_CPU, .duration = 2 * SECOND, .patience = 10 * SECOND};
     struct programs programs;
 
     parse(&settings, argc, argv);
     text_exit_without_memory();
-    if (!plan(&settings, &programs) || !hazards_permit(&programs, settings.force))
+    if (!plan(&settings, &programs))
         return EXIT_FAILURE;
-
-    /* Ctrl-Z would leave the interface dropping everything, with no end. */
-    signal(SIGTSTP, SIG_IGN);
-    const bool is_complete = programs_attach(&programs) && run(&settings, &programs);
-    programs_detach(&programs);
+    const bool is_complete =
+        is_about_pipeline(&settings, programs.entry)
+            ? run_pipeline(&settings, programs.entry)
+            : hazards_permit(&programs, settings.force) && run_actions(&settings, &programs);
     return is_complete ? EXIT_SUCCESS : EXIT_FAILURE;
 }

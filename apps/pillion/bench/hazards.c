@@ -14,6 +14,14 @@ enum {
     MAX_STACKING = 8
 };
 
+void hazards_explain_pipeline(const struct facts *facts, const char *outcome)
+{
+    log_line("Pillion's pipeline is on %s, %s; for the bare rates, stop the programs there, and if "
+             "it stays, run 'pillion save --dev %s FILE' and 'pillion detach --dev %s' before, "
+             "and 'pillion restore --dev %s FILE' after",
+             facts->device.name, outcome, facts->word, facts->word, facts->word);
+}
+
 static bool is_free(const struct facts *facts)
 {
     char message[PIPELINE_MESSAGE_SIZE];
@@ -21,10 +29,7 @@ static bool is_free(const struct facts *facts)
     if (!facts->occupant.id)
         return true;
     if (occupant_is_pillion(&facts->occupant)) {
-        log_line(
-            "Pillion's pipeline is on %s, and bench replaces no XDP program; stop the programs "
-            "there, and if it stays, run 'pillion detach --dev %s'",
-            facts->device.name, facts->word);
+        hazards_explain_pipeline(facts, "and bench replaces no XDP program");
     } else {
         explain_occupant(facts->device.name, &facts->occupant, message);
         log_line("%s", message);
@@ -98,16 +103,17 @@ static bool spares_operator(const struct facts *facts, bool force)
     return true;
 }
 
+bool hazards_takes_traffic(const struct programs *programs)
+{
+    return programs->actions & ~(1U << ACTION_PASS);
+}
+
 bool hazards_permit(const struct programs *programs, bool force)
 {
     const struct facts *entry = programs->entry;
-    const bool takes_traffic = programs->actions & ~(1U << ACTION_PASS);
 
-    if (!is_free(entry) || (takes_traffic && !spares_operator(entry, force)))
+    if (!is_free(entry) || (hazards_takes_traffic(programs) && !spares_operator(entry, force)))
         return false;
-    if (takes_traffic)
-        log_line("warning: while this measures, nothing that arrives on %s is sure to reach Linux",
-                 entry->device.name);
     suitability_warn_of_restart(entry->device.name, programs->mode, "attaching and detaching");
     if (programs->exit != entry && !programs->exit->occupant.id)
         suitability_warn_of_restart(programs->exit->device.name, programs->mode,

@@ -5,16 +5,10 @@
 
 #include "pillion/bench/programs.h"
 
-enum {
-    /* Fewer packets a second are a link's own chatter. */
-    LEAST_TRAFFIC = 100
-};
-
-/* False if none has come in that many nanoseconds. */
-bool measure_await_traffic(const struct programs *programs, int64_t patience);
-
 /* A result as --json prints it, or NULL once a failure has been logged. */
 json_t *measure(const struct programs *programs, enum action action, bool touches,
                 int64_t duration);
+/* The same for a pipeline, from its own counters. */
+json_t *measure_pipeline(const struct meter *meter, int64_t duration);
 
 #endif

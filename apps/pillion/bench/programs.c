@@ -157,9 +157,10 @@ bool programs_switch(const struct programs *programs, enum action action, bool t
     return !error;
 }
 
-int programs_received_map(const struct programs *programs)
+struct meter programs_meter(const struct programs *programs)
 {
-    return bpf_map__fd(programs->skeleton->maps.received);
+    return (struct meter){bpf_map__fd(programs->skeleton->maps.received),
+                          programs->entry->channels.receive};
 }
 
 uint64_t programs_arrived_at_cpu(const struct programs *programs)

@@ -3,6 +3,7 @@
 #ifndef PILLION_BENCH_PROGRAMS_H
 #define PILLION_BENCH_PROGRAMS_H
 
+#include "pillion/bench/sample.h"
 #include "pillion/doctor/facts.h"
 
 enum action {
@@ -35,8 +36,8 @@ void programs_detach(struct programs *programs);
 /* Between two frames, and with no reset of the link. */
 bool programs_switch(const struct programs *programs, enum action action, bool touches);
 
-/* The per-CPU array of struct tally, by queue. */
-int programs_received_map(const struct programs *programs);
+/* Its rows are the receive queues. */
+struct meter programs_meter(const struct programs *programs);
 uint64_t programs_arrived_at_cpu(const struct programs *programs);
 
 #endif

@@ -38,8 +38,14 @@ static uint64_t read_link(int ifindex)
 
 static bool counts_sent_frames(const char *statistic)
 {
-    static const char *const names[] = {"tx_packets", "tx_packets_phy", "tx_pkts_nic",
-                                        "port.tx_unicast", "tx_unicast.nic"};
+    static const char *const names[] = {
+        "tx_packets",               /* igb, igc */
+        "tx_pkts_nic",              /* ixgbe */
+        "port.tx_unicast",          /* i40e */
+        "tx_unicast.nic",           /* ice */
+        "tx_packets_phy",           /* mlx4, mlx5 */
+        "tx_vport_unicast_packets", /* mlx5's virtual functions, which do not see the port */
+    };
     for (size_t i = 0; i < sizeof(names) / sizeof(*names); i++)
         if (strncmp(statistic, names[i], ETH_GSTRING_LEN) == 0)
             return true;

@@ -31,18 +31,17 @@ void table_print_result(const json_t *result, bool by_queue)
 {
     const char *outcome = string_in(result, "outcome");
     const json_t *queues = json_object_get(result, "queues");
+    const double received = real_in(result, "received_per_second");
 
     printf("%-9s %-9s ", string_in(result, "action"),
            flag_in(result, "touch") ? "touched" : "untouched");
-    if (strcmp(outcome, "measured") != 0) {
-        puts(strcmp(outcome, "no_traffic") == 0 ? "no traffic arrived"
-                                                : "frames were not delivered");
-    } else {
+    if (strcmp(outcome, "measured") == 0)
         printf("%12.0f %10.1f %12.0f\n", real_in(result, "packets_per_second"),
-               real_in(result, "bits_per_second") / megabit,
-               real_in(result, "received_per_second"));
-        for (size_t i = 0; by_queue && i < json_array_size(queues); i++)
-            print_queue(json_array_get(queues, i));
-    }
+               real_in(result, "bits_per_second") / megabit, received);
+    else
+        printf("%12s %10s %12.0f  %s\n", "-", "-", received,
+               strcmp(outcome, "no_traffic") == 0 ? "no traffic" : "not delivered");
+    for (size_t i = 0; by_queue && i < json_array_size(queues); i++)
+        print_queue(json_array_get(queues, i));
     fflush(stdout);
 }
