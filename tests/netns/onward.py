@@ -21,11 +21,22 @@ VICTIM = {4: "198.19.200.1", 6: "fd00:2::1"}
 
 _SOL_PACKET, _PACKET_AUXDATA, _PACKET_IGNORE_OUTGOING = 263, 8, 23
 _VLAN_VALID = 1 << 4
+_LIBBPF = ctypes.CDLL("libbpf.so.1")
+_MAP_INFO_START = struct.Struct("24x16s")
 
 
 def ip(family, **fields):
     layer = IP if family == 4 else IPv6
     return layer(**{"src": SOURCE[family], "dst": VICTIM[family], **fields})
+
+
+def _name_of_map(number):
+    info = ctypes.create_string_buffer(_MAP_INFO_START.size)
+    descriptor = _LIBBPF.bpf_map_get_fd_by_id(number)
+    with os.fdopen(descriptor, "rb", buffering=0):
+        size = ctypes.c_uint32(len(info))
+        assert _LIBBPF.bpf_obj_get_info_by_fd(descriptor, info, ctypes.byref(size)) == 0
+    return _MAP_INFO_START.unpack(info)[0].rstrip(b"\0").decode()
 
 
 class Pillion(Operator):
@@ -42,22 +53,17 @@ class Pillion(Operator):
 
     def maps(self):
         """The ids of the pipeline's maps, by name."""
-
-        def show(kind, number):
-            return json.loads(self.host.run(["bpftool", "-j", kind, "show", "id", number]).stdout)
-
-        maps = show("prog", self.host.xdp_program().id)["map_ids"]
-        return {show("map", number)["name"]: number for number in maps}
+        show = ["bpftool", "-j", "prog", "show", "id", self.host.xdp_program().id]
+        return {_name_of_map(n): n for n in json.loads(self.host.run(show).stdout)["map_ids"]}
 
     @contextmanager
     def lock_held(self, stage):
         """As by another command, which is in the middle of a change."""
-        libbpf = ctypes.CDLL("libbpf.so.1")
-        lock = libbpf.bpf_map_get_fd_by_id(self.maps()[f"{stage}_lock"])
+        lock = _LIBBPF.bpf_map_get_fd_by_id(self.maps()[f"{stage}_lock"])
         token, other_end = socket.socketpair(type=socket.SOCK_DGRAM)
         with token, other_end, os.fdopen(lock, "rb", buffering=0):
             value = struct.pack("=Q", token.fileno())
-            assert libbpf.bpf_map_update_elem(lock, bytes(4), value, ctypes.c_uint64(0)) == 0
+            assert _LIBBPF.bpf_map_update_elem(lock, bytes(4), value, ctypes.c_uint64(0)) == 0
             yield
 
     @contextmanager

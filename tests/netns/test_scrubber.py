@@ -108,12 +108,23 @@ def test_verdicts_bytes_and_counters_follow_the_model(attached):
     assert row == ["101", "200", NEXT_HOP, *map(str, expected[101][:3]), *KEPT.values()]
 
 
+def npings_frame(testbed):
+    """nping cannot tag, so its frame is taken from the link, to be sent again with a tag."""
+    command = ["nping", "--udp", "-N", "-c", 1, "--send-eth", "--dest-mac", HERE, "-S", SOURCE[4]]
+    command += ["-e", testbed.peer.interface.name, "--data-string", "probe", testbed.dut.address()]
+    with cable(testbed.dut) as linux:
+        testbed.peer.run(command)
+        return linux.receive_until(b"probe")[-1]
+
+
+@pytest.mark.commands("nping")
 @pytest.mark.link(mtu=9000)
 def test_clean_traffic_comes_back_and_the_rest_is_dropped_or_the_hosts(testbed, pillion, xdp_mode):
     pillion.run("attach", "--xdp", xdp_mode)
     if xdp_mode == "native":
         let_xdp_tx_arrive(testbed)
     assert "NAPI" not in pillion.run("scrub add", 100, 200).stderr
+    pillion.run("scrub add", 101, 201, "--next-hop", NEXT_HOP)
     blocked = {4: "198.19.0.66", 6: "fd00:1::66"}
     pillion.run("block add", *blocked.values())
     pillion.run("rule add", "drop", "--proto", "udp", "--dport", 19)
@@ -131,35 +142,17 @@ def test_clean_traffic_comes_back_and_the_rest_is_dropped_or_the_hosts(testbed, 
         tagged(300, ip(4) / UDP() / b"probe"),
         Ether(src=ROUTER, dst=HERE) / ip(4) / UDP() / b"probe, the last",
     ]
+    npings = npings_frame(testbed)[14:]
+    routed = Ether(src=HERE, dst=NEXT_HOP) / Dot1Q(vlan=201, type=0x800) / npings
     with cable(testbed.peer) as peer, cable(testbed.dut) as linux:
+        peer.send(tagged(101, npings, type=0x800), tagged(101, bad[0]))
         peer.send(*(tagged(100, p, prio=5, dei=1) for p in bad + good), *hosts, qinq(100))
         returned = [f for f in peer.receive_until(b"the last") if b"probe" in f]
         passed = [f for f in linux.receive_until(b"the last") if b"probe" in f]
-    assert returned == [*(bytes(tagged(200, p, prio=5, dei=1)) for p in good), bytes(qinq(200))]
+    retagged = [tagged(200, p, prio=5, dei=1) for p in good]
+    assert returned == list(map(bytes, [routed, *retagged, qinq(200)]))
     assert passed == list(map(bytes, hosts))
-    assert pillion.pairs()[100]["sent_packets"] == len(returned)
-
-
-@pytest.mark.commands("nping")
-def test_npings_packets_reach_the_next_hop_unless_blocked(testbed, pillion, xdp_mode):
-    """nping cannot tag, so its frames are taken from the link and sent again with a tag."""
-    pillion.run("attach", "--xdp", xdp_mode)
-    let_xdp_tx_arrive(testbed)
-    pillion.run("scrub add", 100, 200, "--next-hop", NEXT_HOP)
-    with cable(testbed.dut) as linux:
-        for source, text in (("198.19.0.66", "probe"), (SOURCE[4], "probe, the last")):
-            command = ["nping", "--udp", "-N", "-c", 1, "--send-eth", "--dest-mac", HERE]
-            command += ["-e", testbed.peer.interface.name, "-S", source, "--data-string", text]
-            testbed.peer.run([*command, testbed.dut.address()])
-        frames = [f for f in linux.receive_until(b"the last") if b"probe" in f]
-    pillion.run("block add", "198.19.0.66")
-
-    assert len(frames) == 2
-    with cable(testbed.peer) as peer:
-        peer.send(*(frame[:12] + b"\x81\0\0\x64" + frame[12:] for frame in frames))
-        [returned] = [Ether(f) for f in peer.receive_until(b"the last") if b"probe" in f]
-    assert (returned.dst, returned.src, returned.vlan) == (NEXT_HOP, HERE, 200)
-    assert bytes(returned[Dot1Q].payload) == frames[1][14:]
+    assert [pair["sent_packets"] for pair in pillion.pairs().values()] == [len(good) + 1, 1]
 
 
 @pytest.mark.commands("bpftool")
@@ -187,7 +180,7 @@ def test_it_comes_and_goes_under_a_running_server(testbed, pillion, build, site)
         assert_served(client)
 
         pillion.run("scrub add", 100, 202)
-        assert [pillion.pairs()[100][key] for key in ("clean", "sent_packets")] == [202, 1]
+        assert pillion.pairs()[100].items() >= {"clean": 202, "sent_packets": 1}.items()
         pillion.run("scrub del", 100)
         assert action() == Action.PASS
         pillion.run("scrub add", 100, 200)
@@ -240,15 +233,16 @@ def test_loops_and_bad_input_are_refused_and_change_nothing(pillion):
 
 
 def test_each_warnings_cure_ends_it(build, testbed, attached):
-    def assert_cured(pillion, cause, host, cure):
-        [warning] = [w for w in pillion.run("scrub add", 1, 2).stderr.split("\n") if cause in w]
+    def cure(warning, host, start):
         command = warning.split("run: ")[1].split(";")[0]
-        assert command.startswith(cure)
+        assert command.startswith(start)
         host.run(command.replace("PEER", testbed.peer.interface.name).split())
-        assert cause not in pillion.run("scrub add", 1, 2).stderr
 
-    assert_cured(attached, "strips VLAN tags", testbed.dut, "ethtool -K dut0 rxvlan off")
-    assert_cured(attached, "NAPI", testbed.peer, "ethtool -K PEER gro on")
+    stripping, no_way_out = attached.run("scrub add", 1, 2).stderr.splitlines()
+    assert "strips VLAN tags" in stripping
+    assert "NAPI" in no_way_out
+    cure(stripping, testbed.dut, "ethtool -K dut0 rxvlan off")
+    cure(no_way_out, testbed.peer, "ethtool -K PEER gro on")
     assert attached.run("scrub add", 1, 2).stderr == ""
 
     testbed.dut.run(["ip", "link", "add", "link", "dut0", "name", "upper", "up", "type", "macvlan"])
@@ -256,4 +250,6 @@ def test_each_warnings_cure_ends_it(build, testbed, attached):
     upper.run("attach", "--xdp", "generic")
     warnings = upper.run("scrub add", 1, 2, "--next-hop", NEXT_HOP).stderr
     assert "promisc" not in warnings
-    assert_cured(upper, "not promiscuous", testbed.dut, "ip link set dev upper promisc on")
+    [warning] = [w for w in upper.run("scrub add", 1, 2).stderr.split("\n") if "promisc" in w]
+    cure(warning, testbed.dut, "ip link set dev upper promisc on")
+    assert "promisc" not in upper.run("scrub add", 1, 2).stderr

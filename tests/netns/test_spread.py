@@ -57,25 +57,26 @@ def incoming_cpu(connected):
     return connected.getsockopt(socket.SOL_SOCKET, socket.SO_INCOMING_CPU)
 
 
-def cpus_given(pillion, frames):
-    before = pillion.spread_packets()
-    with pillion.running_program() as program:
-        for frame in map(bytes, frames):
-            result = program.run(frame)
-            assert (result.action, result.frame) == (Action.REDIRECT, frame)
-    return {cpu: n - before[cpu] for cpu, n in pillion.spread_packets().items() if n > before[cpu]}
-
-
 def test_flows_and_datagrams_stay_together_and_all_are_spread_evenly(pillion, quiet_peer):
     pillion.run("attach", "--xdp", "generic")
     pillion.run("spread", "--cpus", BOTH)
     noise = random.Random(1).randbytes
+    counted = pillion.spread_packets()
+
+    def cpus_given(frames):
+        with pillion.running_program() as program:
+            for frame in map(bytes, frames):
+                result = program.run(frame)
+                assert (result.action, result.frame) == (Action.REDIRECT, frame)
+        before = counted.copy()
+        counted.update(pillion.spread_packets())
+        return {cpu: n - before[cpu] for cpu, n in counted.items() if n > before[cpu]}
 
     for family in (4, 6):
         extended = ip(4, options=b"\1\1\1\1") if family == 4 else ip(6) / IPv6ExtHdrDestOpt()
         flow = [ETHERNET / ip(family) / TCP(seq=n, flags=n) / noise(n * 300) for n in range(20)]
         flow += [ETHERNET / Dot1Q() / ip(family) / TCP(), ETHERNET / extended / TCP()]
-        assert len(cpus_given(pillion, flow)) == 1
+        assert len(cpus_given(flow)) == 1
 
         pieces = []
         for port in range(12):
@@ -85,7 +86,7 @@ def test_flows_and_datagrams_stay_together_and_all_are_spread_evenly(pillion, qu
                 if family == 4
                 else fragment6(ip(6) / FragmentHeader() / datagram, 112)
             )
-        assert len(cpus_given(pillion, (ETHERNET / piece for piece in pieces))) == 1
+        assert len(cpus_given(ETHERNET / piece for piece in pieces)) == 1
 
     model = bytes(ETHERNET / ip(4) / UDP())
 
@@ -94,10 +95,10 @@ def test_flows_and_datagrams_stay_together_and_all_are_spread_evenly(pillion, qu
 
     source, destination, source_port, destination_port = 28, 32, 34, 36
     for offset in (source, destination, source_port, destination_port):
-        assert all(400 < share < 600 for share in cpus_given(pillion, varied(offset)).values())
+        assert 400 < cpus_given(varied(offset))[CPUS[0]] < 600
     pillion.run("spread", "--cpus", BOTH, "--no-ports")
-    assert len(cpus_given(pillion, varied(source_port))) == 1
-    assert len(cpus_given(pillion, varied(source))) == 2
+    assert len(cpus_given(varied(source_port))) == 1
+    assert len(cpus_given(varied(source))) == 2
 
 
 def unfinished(family, transport, payload):
@@ -167,38 +168,51 @@ def cpu_of(pair):
     return incoming_cpu(server)
 
 
-def test_linux_handles_flows_on_the_chosen_cpus(testbed, pillion, xdp_mode, on_first_cpu):
+def datagrams_for_no_port(host):
+    lines = host.run(["cat", "/proc/net/snmp"]).stdout.splitlines()
+    names, values = (line.split() for line in lines if line.startswith("Udp:"))
+    return int(values[names.index("NoPorts")])
+
+
+def test_flows_follow_the_chosen_cpus_and_no_change_loses_a_datagram(
+    testbed, pillion, xdp_mode, on_first_cpu
+):
     pillion.run("attach", "--xdp", xdp_mode)
-    pillion.run("spread", "--cpus", CPUS[1])
+    testbed.dut.run(["ip", "route", "add", "198.19.0.0/16", "dev", "dut0"])
+    flood = Flood(testbed, "udp", rate=2000, seconds=120, port=PORT)
+
+    def spread(cpus, queue_size=16384):
+        pillion.run("spread", "--cpus", cpus, "--queue-size", queue_size)
+
+    spread(CPUS[1])
     with ExitStack() as stack:
         pairs = [*connect(testbed, stack, 4, 20), *connect(testbed, stack, 6, 20)]
         assert set(map(cpu_of, pairs)) == {CPUS[1]}
 
-        pillion.run("spread", "--cpus", BOTH)
+        spread(BOTH)
         placed = list(map(cpu_of, pairs))
         assert set(placed) == set(CPUS)
-        pillion.run("spread", "--cpus", BOTH, "--queue-size", 512)
+        spread(BOTH, 16383)
         assert list(map(cpu_of, pairs)) == placed
         pillion.run("attach")
         assert list(map(cpu_of, pairs)) == placed
-        assert pillion.json("spread")["queue_size"] == 512
-        assert all(pillion.spread_packets().values())
+        report = pillion.json("spread")
+        assert report["queue_size"] == 16383
+        assert all(row["packets"] for row in report["cpus"])
 
+        spread(CPUS[1], 16383)
+        assert set(map(cpu_of, pairs)) == {CPUS[1]}
         pillion.run("spread off")
         assert pillion.run("spread").stdout.startswith("off")
         assert set(map(cpu_of, pairs)) == {CPUS[0]}
 
+    sent = flood.stop().sent
+    assert sent > 0
+    wait_until(lambda: datagrams_for_no_port(testbed.dut) == sent, f"{sent} datagrams", timeout=20)
 
-@pytest.mark.parametrize(
-    ("xdp_mode", "mtu"), [("native", 1500), ("native", 9000), ("generic", 1500)]
-)
-def test_a_kernel_transfer_arrives_intact(testbed, pillion, xdp_mode, mtu, on_first_cpu):
-    for host in (testbed.dut, testbed.peer):
-        host.run(["ip", "link", "set", host.interface.name, "mtu", mtu])
-    pillion.run("attach", "--xdp", xdp_mode)
-    pillion.run("spread", "--cpus", CPUS[1])
-    data = random.Random(mtu).randbytes(4 << 20)
 
+def assert_transfers_arrive(testbed, pillion):
+    data = random.Random(3).randbytes(4 << 20)
     with ExitStack() as stack, ThreadPoolExecutor(1) as thread:
         for family in (4, 6):
             [(client, server)] = connect(testbed, stack, family, 1)
@@ -209,12 +223,8 @@ def test_a_kernel_transfer_arrives_intact(testbed, pillion, xdp_mode, mtu, on_fi
     assert testbed.dut.tcp_counters()["InCsumErrors"] == 0
 
 
-@pytest.mark.commands("nping")
-def test_datagrams_tags_and_blocked_sources(testbed, pillion, xdp_mode, on_first_cpu):
-    pillion.run("attach", "--xdp", xdp_mode)
-    pillion.run("spread", "--cpus", CPUS[1])
+def assert_datagrams_arrive_unless_blocked(testbed, pillion):
     pillion.run("block add", "198.18.0.66")
-
     with testbed.dut.socket(socket.AF_INET, socket.SOCK_DGRAM) as server:
         server.bind(("", PORT))
         server.settimeout(20)
@@ -230,32 +240,23 @@ def test_datagrams_tags_and_blocked_sources(testbed, pillion, xdp_mode, on_first
                 client.send(datagram)
                 assert (server.recv(65536), incoming_cpu(server)) == (datagram, CPUS[1])
 
+
+@pytest.mark.commands("nping")
+@pytest.mark.parametrize(
+    ("xdp_mode", "mtu"), [("native", 1500), ("native", 9000), ("generic", 1500)]
+)
+def test_linuxs_traffic_arrives_intact(testbed, pillion, xdp_mode, mtu, on_first_cpu):
+    for host in (testbed.dut, testbed.peer):
+        host.run(["ip", "link", "set", host.interface.name, "mtu", mtu])
+    pillion.run("attach", "--xdp", xdp_mode)
+    pillion.run("spread", "--cpus", CPUS[1])
+    assert_transfers_arrive(testbed, pillion)
+    assert_datagrams_arrive_unless_blocked(testbed, pillion)
+
     frame = ETHERNET / Dot1Q(vlan=7, prio=2) / ip(4) / UDP() / b"probe"
     with cable(testbed.peer) as peer, cable(testbed.dut) as linux:
         peer.send(frame)
         assert linux.receive_until(b"probe")[-1] == bytes(frame)
-
-
-def test_changing_the_cpus_loses_no_datagram(testbed, pillion, xdp_mode):
-    pillion.run("attach", "--xdp", xdp_mode)
-    testbed.dut.run(["ip", "route", "add", "198.19.0.0/16", "dev", "dut0"])
-    pillion.run("spread", "--cpus", CPUS[0], "--queue-size", 16384)
-
-    def datagrams():
-        names, values = (
-            line.split()
-            for line in testbed.dut.run(["cat", "/proc/net/snmp"]).stdout.splitlines()
-            if line.startswith("Udp:")
-        )
-        return int(values[names.index("NoPorts")])
-
-    flood = Flood(testbed, "udp", rate=2000, seconds=60, port=PORT)
-    for cpus in (BOTH, CPUS[1], CPUS[0]):
-        pillion.run("spread", "--cpus", cpus, "--queue-size", 16383)
-    pillion.run("spread off")
-    sent = flood.stop().sent
-    assert sent > 0
-    wait_until(lambda: datagrams() == sent, f"all {sent} datagrams", timeout=20)
 
 
 @pytest.mark.commands("bpftool", "curl")
