@@ -96,7 +96,7 @@ def test_without_traffic_it_says_what_to_send(testbed, pillion):
 
 def test_it_goes_on_after_a_pause_in_the_traffic(testbed, pillion, flood):
     bench = testbed.dut.start(pillion.command("bench", "--wait", 60, "--seconds", 0.15))
-    bench.wait_for_line("warning")
+    bench.wait_for_line("packets/s")
     flood.stop()
     wait_until(lambda: "waiting" in bench.stderr.split("warning")[-1], "it to wait", timeout=20)
     rows = bench.stdout.count("\n")

@@ -66,15 +66,18 @@ static json_t *begin_report(const struct facts *entry, const struct facts *exit,
 
 /* False if there is no traffic to measure. */
 static bool start(const struct bench_settings *settings, const struct facts *facts,
-                  const struct meter *meter, const json_t *report)
+                  const struct meter *meter, bool takes_traffic, const json_t *report)
 {
-    const bool has_traffic = await_traffic(settings, meter);
-
-    if (!has_traffic)
+    if (!await_traffic(settings, meter)) {
         explain_silence(facts);
-    else if (!settings->json)
+        return false;
+    }
+    if (takes_traffic)
+        log_line("warning: while this measures, nothing that arrives on %s is sure to reach Linux",
+                 facts->device.name);
+    if (!settings->json)
         table_print_head(report);
-    return has_traffic;
+    return true;
 }
 
 /* False if the traffic has ended. */
@@ -115,9 +118,6 @@ static bool measure_all(const struct bench_settings *settings, const struct prog
     const unsigned touchings = settings->touching ? settings->touching : UNTOUCHED | TOUCHED;
     bool is_complete = true;
 
-    if (hazards_takes_traffic(programs))
-        log_line("warning: while this measures, nothing that arrives on %s is sure to reach Linux",
-                 programs->entry->device.name);
     for (enum action action = 0; action < ACTIONS; action++) {
         bool is_lost = false;
         for (unsigned touching = UNTOUCHED; touching <= TOUCHED; touching++) {
@@ -148,8 +148,9 @@ bool run_actions(const struct bench_settings *settings, struct programs *program
             programs->entry, programs->actions & 1U << ACTION_REDIRECT ? programs->exit : NULL,
             programs->mode == PIPELINE_NATIVE,
             programs->actions & 1U << ACTION_CPU ? json_integer(programs->far_cpu) : json_null());
-        is_complete = start(settings, programs->entry, &meter, report) &&
-                      measure_all(settings, programs, report);
+        is_complete =
+            start(settings, programs->entry, &meter, hazards_takes_traffic(programs), report) &&
+            measure_all(settings, programs, report);
         end_report(settings, report);
     }
     programs_detach(programs);
@@ -180,7 +181,7 @@ bool run_pipeline(const struct bench_settings *settings, const struct facts *fac
     hazards_explain_pipeline(facts, "so this leaves it there and measures its rate");
     json_t *report = begin_report(facts, NULL, !facts->occupant.generic, json_null());
     const bool is_complete =
-        start(settings, facts, &meter, report) &&
+        start(settings, facts, &meter, false, report) &&
         add_result(settings, facts, report, measure_pipeline(&meter, settings->duration));
     end_report(settings, report);
     close(meter.map);
