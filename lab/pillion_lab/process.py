@@ -2,6 +2,7 @@
 
 import os
 import re
+import select
 import shlex
 import signal
 import subprocess
@@ -80,14 +81,22 @@ class Process:
 
         A time-out, which kills the process, and a sanitizer's report raise LabError.
         """
-        try:
-            status = self._child.wait(timeout)
-        except subprocess.TimeoutExpired:
+        if not self._ends_within(timeout):
             self.kill()
-            raise LabError(f"killed after {timeout:g} s: {self.describe()}") from None
+            raise LabError(f"killed after {timeout:g} s: {self.describe()}")
+        status = self._child.wait()
         self._status_seen = True
         self._reject_sanitizer_report()
         return status
+
+    def _ends_within(self, timeout: float) -> bool:
+        """Popen.wait would poll, and so be up to 50 ms late."""
+        if not self.running:
+            return True
+        with os.fdopen(os.pidfd_open(self.pid), "rb", buffering=0) as end:
+            poller = select.poll()
+            poller.register(end, select.POLLIN)
+            return bool(poller.poll(max(timeout, 0) * 1000))
 
     def stop(self, timeout: float = 20) -> int:
         """Send SIGTERM and wait. Any end but status 0 or that signal raises LabError."""

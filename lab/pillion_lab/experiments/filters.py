@@ -1,7 +1,5 @@
 """The XDP filters that are compared, and how each is given a blocklist."""
 
-import os
-import select
 import struct
 import time
 from collections.abc import Callable
@@ -55,11 +53,9 @@ class Guard:
         command = [*self._command("block", "load"), "--force", feed]
         start = time.perf_counter()
         process = self._testbed.dut.start(command)
-        # Process.wait polls, which would add up to 50 ms.
-        with os.fdopen(os.pidfd_open(process.pid)) as ended:
-            select.select([ended], [], [], _LONGEST_LOAD_SECONDS)
+        status = process.wait(_LONGEST_LOAD_SECONDS)
         seconds = time.perf_counter() - start
-        if process.wait(1) != 0:
+        if status != 0:
             raise LabError(f"the list was not loaded: {process.describe()}")
         return seconds
 
