@@ -10,6 +10,7 @@ enum {
     STAGE_MAX_SIZE = 8 << 20,
     STAGE_MAX_MAPS = 16, /* with its sections of variables and constants */
     STAGE_NAME_SIZE = 64,
+    STAGE_MAX_STACK = 192, /* of Linux 6.1's 512 bytes; the pipeline must always leave it these */
 };
 
 /*

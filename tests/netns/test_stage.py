@@ -267,3 +267,29 @@ def test_a_stage_of_two_files_with_the_usual_kinds_of_map(staging, tmp_path):
         assert (result.action, result.frame) == (Action.TX, marked_syn()[count:])
         ids.append(staging.map_ids())
     assert ids[0] == ids[1]
+
+
+@pytest.mark.commands("clang", "bpftool")
+def test_a_stage_in_the_style_of_vmlinux_h(staging, tmp_path):
+    """Its idea of a kernel's struct is wrong, so it works only if that is relocated."""
+    (tmp_path / "vmlinux.h").write_text("""
+        #define __VMLINUX_H__
+        #include <linux/types.h>
+        enum xdp_action { XDP_ABORTED, XDP_DROP, XDP_PASS, XDP_TX, XDP_REDIRECT };
+        #pragma clang attribute push (__attribute__((preserve_access_index)), apply_to = record)
+        struct xdp_md { __u32 data, data_end; };
+        struct iphdr { __u8 ttl; };
+        #pragma clang attribute pop""")
+    source = f"""#include "vmlinux.h"{PRELUDE}
+        extern unsigned LINUX_KERNEL_VERSION __kconfig;
+        PILLION_STAGE(frame, packet)
+        {{
+            struct iphdr *ip = (void *)(long)frame->data + 14;
+            if ((void *)ip + 20 > (void *)(long)frame->data_end || !LINUX_KERNEL_VERSION)
+                return PILLION_STAGE_NEXT;
+            return ip->ttl == 64 ? PILLION_STAGE_TX : PILLION_STAGE_NEXT;
+        }}"""
+    staging.attach().run("stage load", compile_stage(tmp_path / "mine.o", source))
+    assert staging.test_run(marked_syn()).action == Action.TX
+    staging.run("attach")
+    assert staging.test_run(marked_syn()).action == Action.TX

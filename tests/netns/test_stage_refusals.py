@@ -1,6 +1,7 @@
 """Files that cannot be a stage: each is refused with its cause, and the running stage stays."""
 
 import os
+import re
 import struct
 
 import pytest
@@ -14,7 +15,8 @@ pytestmark = pytest.mark.commands("clang")
 
 EMPTY = "PILLION_STAGE(frame, packet) { return PILLION_STAGE_NEXT; }"
 STACK_FOR_A_STAGE = 192
-SHT_REL = 9
+STACK_IN_LINUX_6_1 = 512
+FRAME_UNIT = 32
 
 
 def array(name, more=""):
@@ -29,7 +31,33 @@ def using_stack(size):
     }}"""
 
 
+def nesting(calls, linkage="static"):
+    """Each of these functions takes the least stack that one can."""
+    chain = f"{linkage} __noinline int f0(struct xdp_md *x) {{ return x->rx_queue_index; }}\n"
+    for i in range(1, calls):
+        chain += f"{linkage} __noinline int f{i}(struct xdp_md *x) {{ return f{i - 1}(x) + 1; }}\n"
+    return f"{PRELUDE}{chain}PILLION_STAGE(frame, packet) {{ return f{calls - 1}(frame); }}"
+
+
+CALLBACK = """
+    static long first(__u32 index, void *unused) { return 0; }
+    static long each(__u32 index, void *unused)
+        { char all[168]; return bpf_probe_read_kernel(all, sizeof(all), 0) != 0; }
+    PILLION_STAGE(frame, packet) { return bpf_loop(2, first, 0, 0) + bpf_loop(2, each, 0, 0); }"""
+RECURSION = """
+    __noinline int fibonacci(int n) { return n < 2 ? n : fibonacci(n - 1) ^ fibonacci(n - 2) * 3; }
+    PILLION_STAGE(frame, packet) { return fibonacci(packet->length); }"""
+ONLY_AN_ADDRESS = """PILLION_STAGE(frame, packet)
+    { char copy[200]; return bpf_xdp_load_bytes(frame, 0, copy, sizeof(copy)); }"""
+TOO_MUCH_STACK = f"bytes of stack, and may have {STACK_FOR_A_STAGE}"
+
 SOURCES = {
+    "large frame": (PRELUDE + using_stack(STACK_FOR_A_STAGE + 8), f"224 {TOO_MUCH_STACK}"),
+    "large buffer": (PRELUDE + ONLY_AN_ADDRESS, TOO_MUCH_STACK),
+    "large callback": (PRELUDE + CALLBACK, TOO_MUCH_STACK),
+    "deep static calls": (nesting(6), TOO_MUCH_STACK),
+    "deep global calls": (nesting(6, ""), TOO_MUCH_STACK),
+    "recursion": (PRELUDE + RECURSION, TOO_MUCH_STACK),
     "no function": (PRELUDE + "int other(void) { return 1; }", "has no stage function"),
     "plain xdp": (
         PRELUDE + 'SEC("xdp") int filter(struct xdp_md *frame) { return XDP_DROP; }',
@@ -46,6 +74,10 @@ SOURCES = {
     "pipeline's constant": (
         PRELUDE + "extern int stages; PILLION_STAGE(frame, packet) { return stages; }",
         "uses 'stages' and does not define it",
+    ),
+    "reading the licence": (
+        PRELUDE + "PILLION_STAGE(frame, packet) { return licence[0]; }",
+        'uses what is in SEC("license")',
     ),
     "many maps": (PRELUDE + "".join(array(f"m{i}") for i in range(17)) + EMPTY, "more than 16"),
     "long name": (PRELUDE + array("m" * 64) + EMPTY, "over 63 characters"),
@@ -89,11 +121,38 @@ def test_an_object_without_btf(running, tmp_path):
     assert "has no BTF; compile it with -g" in refusal(running, path)
 
 
-def with_a_far_relocation(whole):
-    [table], [count] = struct.unpack_from("Q", whole, 40), struct.unpack_from("H", whole, 60)
-    sections = [struct.unpack_from("4xI16xQ", whole, table + 64 * i) for i in range(count)]
-    first = next(offset for kind, offset in sections if kind == SHT_REL)
-    return whole[:first] + struct.pack("Q", 1 << 40) + whole[first + 8 :]
+def sections_of(whole):
+    """Where each section's header is, and where its contents are."""
+    table, count, names = struct.unpack_from("40xQ12x2H", whole)
+    headers = {at: struct.unpack_from("I20xQ", whole, at) for at in range(table, len(whole), 64)}
+    assert len(headers) == count
+    strings = whole[headers[table + 64 * names][1] :]
+    return {
+        strings[name : strings.index(0, name)].decode(): (at, contents)
+        for at, (name, contents) in headers.items()
+    }
+
+
+def test_numbers_that_lead_nowhere(running, tmp_path):
+    """libbpf's linker would follow them, and crash whoever loads the stage."""
+    whole = running.probe.read_bytes()
+    sections = sections_of(whole)
+    types, extension = sections[".BTF"][1], sections[".BTF.ext"][1]
+    functions, lines = (extension + 32 + n for n in struct.unpack_from("8xI4xI", whole, extension))
+    far = 0x7000_0000
+    damages = {
+        "relocation's place": (sections[".rel.text"][1], far),
+        "relocation's symbol": (sections[".rel.debug_frame"][1] + 12, far),
+        "piece of a relocation": (sections[".rel.debug_frame"][0] + 32, 17),
+        "section's kind": (sections[".rodata.str1.1"][0] + 4, 0),
+        "first pointer's target": (types + 24 + 8, far),
+        "pointer to itself": (types + 24 + 8, 1),
+        "function's type": (functions + 16, far),
+        "line's text": (lines + 20, far),
+    }
+    for what, (at, word) in damages.items():
+        (tmp_path / "mine.o").write_bytes(whole[:at] + struct.pack("I", word) + whole[at + 4 :])
+        assert "is damaged" in refusal(running, tmp_path / "mine.o"), what
 
 
 def test_files_that_are_no_object(running, tmp_path):
@@ -102,7 +161,6 @@ def test_files_that_are_no_object(running, tmp_path):
         ("empty", b"", "is no BPF object"),
         ("source\x1b.c", PRELUDE.encode(), "'source?.c' is no BPF object"),
         ("cut", whole[:-1], "is damaged or cut short"),
-        ("far", with_a_far_relocation(whole), "is damaged or cut short"),
         ("huge", whole.ljust((8 << 20) + 1, b"\0"), "is larger than 8 MiB"),
     ]:
         (tmp_path / name).write_bytes(content)
@@ -128,6 +186,12 @@ def test_the_verifier_is_quoted_with_the_source_line(running, tmp_path):
     assert len(log) <= 25
 
 
+def frame_of(code):
+    offsets = re.findall(r"(?:r10 |= r10\n.* \+= )-(\d+)", code)
+    return -(-max(map(int, offsets)) // FRAME_UNIT) * FRAME_UNIT
+
+
+@pytest.mark.commands("clang", "bpftool")
 def test_the_stated_limits_fit_beside_every_other_stage(build, testbed, tmp_path):
     staging = Staging(testbed.dut, build).attach()
     maps = "".join(array(f"m{i}") for i in range(16))
@@ -139,3 +203,13 @@ def test_the_stated_limits_fit_beside_every_other_stage(build, testbed, tmp_path
     staging.run("scrub add", 10, 20)
     staging.run("spread", "--cpus", min(os.sched_getaffinity(0)))
     assert staging.test_run(marked_syn()).action == Action.TX
+
+    # This kernel may allow more than the oldest, so count as that would.
+    dump = ["bpftool", "prog", "dump", "xlated", "id", staging.host.xdp_program().id]
+    _, *parts = re.split(r"^\w[^(\n]* (\w+)\(.*\):$", staging.host.run(dump).stdout, flags=re.M)
+    code = dict(zip(parts[::2], parts[1::2], strict=True))
+    frames = [frame_of(code[name]) for name in ("pillion", "ask_user_stage", "pillion_stage_v1")]
+    assert frames[-1] == STACK_FOR_A_STAGE
+    assert sum(frames) <= STACK_IN_LINUX_6_1
+
+    staging.run("stage load", compile_stage(tmp_path / "deep.o", nesting(5)))

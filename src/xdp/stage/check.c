@@ -107,17 +107,17 @@ static const char *name_of(const struct btf *btf, uint32_t id)
 static int read_btf(struct stage_object *object)
 {
     const Elf64_Shdr *section = elf_file_section(&object->file, ".BTF");
+    const Elf64_Shdr *extension = elf_file_section(&object->file, ".BTF.ext");
 
-    if (!section || !elf_file_section(&object->file, ".BTF.ext"))
+    if (!section || !extension)
         return refuse(object, "has no BTF; compile it with -g, and strip no more than "
                               "'llvm-strip -g' does");
-    if (section->sh_type == SHT_PROGBITS)
+    if (section->sh_type == SHT_PROGBITS && extension->sh_type == SHT_PROGBITS)
         object->btf = btf__new(object->file.bytes + section->sh_offset, section->sh_size);
-    if (!object->btf)
+    if (!object->btf ||
+        !stage_has_sound_types(object->btf, object->file.bytes + extension->sh_offset,
+                               extension->sh_size))
         return refuse_damaged(object);
-    for (uint32_t id = 1; id < btf__type_cnt(object->btf); id++)
-        if (!name_of(object->btf, id))
-            return refuse_damaged(object);
     return 0;
 }
 
@@ -175,6 +175,44 @@ static int check_map(const struct stage_object *object, const char *name)
     return add_map(object, name);
 }
 
+static bool is_linked(const char *section)
+{
+    return strcmp(section, ".text") == 0 || strcmp(section, ".maps") == 0 || stage_is_data(section);
+}
+
+/* The linker leaves the other sections out, and crashes on a reference to one. */
+static int check_references(const struct stage_object *object, const Elf64_Shdr *relocations)
+{
+    const struct elf_file *file = &object->file;
+
+    if (relocations->sh_type != SHT_REL ||
+        !is_linked(file->names + file->sections[relocations->sh_info].sh_name))
+        return 0;
+    for (size_t i = 0; i < relocations->sh_size / sizeof(Elf64_Rel); i++) {
+        const Elf64_Rel relocation = elf_file_relocation(file, relocations, i);
+        const unsigned index = file->symbols[ELF64_R_SYM(relocation.r_info)].st_shndx;
+        if (index == SHN_ABS)
+            return refuse_damaged(object);
+        const char *section = file->names + file->sections[index].sh_name;
+        if (index != SHN_UNDEF && !is_linked(section))
+            return refuse(object, "uses what is in SEC(\"%.32s\"); declare variables without SEC",
+                          section);
+    }
+    return 0;
+}
+
+static int check_stack(const struct stage_object *object)
+{
+    const int use = stage_stack_use(&object->file, object->entry);
+
+    if (use <= STAGE_MAX_STACK)
+        return use < 0 ? use : 0;
+    return refuse(object,
+                  "needs at least %d bytes of stack, and may have %d, where each call takes a "
+                  "multiple of 32; keep large values in a per-CPU array, and nest fewer calls",
+                  use, STAGE_MAX_STACK);
+}
+
 static int check_symbol(const struct stage_object *object, const Elf64_Sym *symbol)
 {
     const struct elf_file *file = &object->file;
@@ -193,8 +231,8 @@ static int check_symbol(const struct stage_object *object, const Elf64_Sym *symb
     const char *section = file->names + file->sections[symbol->st_shndx].sh_name;
     if (strcmp(section, ".maps") == 0)
         return check_map(object, name);
-    if (strcmp(section, ".text") == 0 || strcmp(section, "license") == 0 ||
-        stage_is_data(section) || !(file->sections[symbol->st_shndx].sh_flags & SHF_ALLOC))
+    if (is_linked(section) || strcmp(section, "license") == 0 ||
+        !(file->sections[symbol->st_shndx].sh_flags & SHF_ALLOC))
         return 0;
     return refuse(object,
                   "has '%.64s' in SEC(\"%.32s\"), which a stage cannot have; declare maps in "
@@ -245,7 +283,11 @@ int stage_object_open(struct stage_object *object, const void *bytes, struct sta
         error = read_btf(object);
     if (!error)
         error = check_licence(object);
-    return error ? error : list_maps(object);
+    if (!error)
+        error = list_maps(object);
+    for (unsigned i = 0; i < object->file.section_count && !error; i++)
+        error = check_references(object, &object->file.sections[i]);
+    return error ? error : check_stack(object);
 }
 
 void stage_object_close(struct stage_object *object)

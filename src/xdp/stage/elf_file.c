@@ -9,6 +9,7 @@
 enum {
     OUR_BYTE_ORDER = __BYTE_ORDER == __LITTLE_ENDIAN ? ELFDATA2LSB : ELFDATA2MSB,
     ALIGNMENT = 8,
+    LLVM_SECTION_TYPES = 0x6fff4c00, /* and the 255 after it */
 };
 
 static bool is_within(const struct elf_file *file, uint64_t offset, uint64_t size)
@@ -22,19 +23,59 @@ static void *copy_of(const void *bytes, size_t size)
     return copy ? memcpy(copy, bytes, size) : NULL;
 }
 
-/* libbpf's linker writes wherever a relocation of code says. */
-static bool has_sound_places(const struct elf_file *file, const Elf64_Shdr *relocations)
+Elf64_Rel elf_file_relocation(const struct elf_file *file, const Elf64_Shdr *section, size_t index)
 {
-    if (relocations->sh_info >= file->section_count)
+    Elf64_Rel relocation;
+
+    memcpy(&relocation, file->bytes + section->sh_offset + index * sizeof(relocation),
+           sizeof(relocation));
+    return relocation;
+}
+
+/* libbpf's linker reads and writes wherever a relocation says. */
+static bool has_sound_relocations(const struct elf_file *file, const Elf64_Shdr *section)
+{
+    if (section->sh_info >= file->section_count || section->sh_link != file->symbol_section)
         return false;
-    for (size_t i = 0; i < relocations->sh_size / sizeof(Elf64_Rel); i++) {
-        Elf64_Rel relocation;
-        memcpy(&relocation, file->bytes + relocations->sh_offset + i * sizeof(relocation),
-               sizeof(relocation));
-        if (relocation.r_offset >= file->sections[relocations->sh_info].sh_size)
+    for (size_t i = 0; i < section->sh_size / sizeof(Elf64_Rel); i++) {
+        const Elf64_Rel relocation = elf_file_relocation(file, section, i);
+        if (relocation.r_offset >= file->sections[section->sh_info].sh_size ||
+            ELF64_R_SYM(relocation.r_info) >= file->symbol_count)
             return false;
     }
     return true;
+}
+
+static bool is_sound_symbol(const struct elf_file *file, const Elf64_Sym *symbol)
+{
+    if (symbol->st_name >= file->names_size)
+        return false;
+    if (symbol->st_shndx == SHN_UNDEF || symbol->st_shndx == SHN_ABS)
+        return true;
+    if (symbol->st_shndx >= file->section_count)
+        return false;
+    const Elf64_Shdr *section = &file->sections[symbol->st_shndx];
+    const bool may_be_zeros = ELF64_ST_TYPE(symbol->st_info) != STT_FUNC;
+    return (section->sh_type == SHT_PROGBITS || (section->sh_type == SHT_NOBITS && may_be_zeros)) &&
+           symbol->st_value <= section->sh_size;
+}
+
+/* libelf gives no contents for a table that ends within an entry, and the linker does not look. */
+static bool is_whole(const Elf64_Shdr *section)
+{
+    switch (section->sh_type) {
+    case SHT_REL:
+        return section->sh_size % sizeof(Elf64_Rel) == 0;
+    case SHT_SYMTAB:
+        return section->sh_size % sizeof(Elf64_Sym) == 0;
+    case SHT_NULL:
+    case SHT_PROGBITS:
+    case SHT_STRTAB:
+    case SHT_NOBITS:
+        return true;
+    default:
+        return (section->sh_type & ~0xffU) == LLVM_SECTION_TYPES;
+    }
 }
 
 static int read_sections(struct elf_file *file, const Elf64_Ehdr *header)
@@ -55,7 +96,7 @@ static int read_sections(struct elf_file *file, const Elf64_Ehdr *header)
         if (section->sh_type != SHT_NOBITS &&
             !is_within(file, section->sh_offset, section->sh_size))
             return -EBADMSG;
-        if (section->sh_type == SHT_REL && !has_sound_places(file, section))
+        if (!is_whole(section))
             return -EBADMSG;
         if (section->sh_type == SHT_SYMTAB)
             file->symbol_section = i;
@@ -80,13 +121,13 @@ static int read_names(struct elf_file *file)
     file->symbol_count = symbols->sh_size / sizeof(Elf64_Sym);
 
     bool is_sound = file->names[file->names_size - 1] == '\0';
-    for (unsigned i = 0; i < file->section_count; i++)
-        is_sound &= file->sections[i].sh_name < file->names_size;
-    for (unsigned i = 0; i < file->symbol_count; i++) {
-        const Elf64_Sym *symbol = &file->symbols[i];
-        is_sound &= symbol->st_name < file->names_size &&
-                    (symbol->st_shndx < file->section_count || symbol->st_shndx == SHN_ABS);
+    for (unsigned i = 0; i < file->section_count; i++) {
+        const Elf64_Shdr *section = &file->sections[i];
+        is_sound &= section->sh_name < file->names_size &&
+                    (section->sh_type != SHT_REL || has_sound_relocations(file, section));
     }
+    for (unsigned i = 0; i < file->symbol_count; i++)
+        is_sound &= is_sound_symbol(file, &file->symbols[i]);
     return is_sound ? 0 : -EBADMSG;
 }
 

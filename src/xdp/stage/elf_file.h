@@ -20,14 +20,17 @@ struct elf_file {
 };
 
 /*
- * Works on a copy. Afterwards all names and contents are within bounds. -ENOEXEC if it is no ELF
- * file for this machine's BPF, and -EBADMSG if it is damaged. Close it also after a failure.
+ * Works on a copy. Afterwards all names, contents, symbols and relocations are within bounds.
+ * -ENOEXEC if it is no ELF file for this machine's BPF, and -EBADMSG if it is damaged. Close it
+ * also after a failure.
  */
 int elf_file_open(struct elf_file *file, const void *bytes, size_t size);
 void elf_file_close(struct elf_file *file);
 
 /* The first with that name, or NULL. */
 Elf64_Shdr *elf_file_section(const struct elf_file *file, const char *name);
+
+Elf64_Rel elf_file_relocation(const struct elf_file *file, const Elf64_Shdr *section, size_t index);
 
 /* These give false without memory. `name` is a section's or a symbol's field. */
 bool elf_file_rename(struct elf_file *file, Elf64_Word *name, const char *prefix, const char *rest);

@@ -74,16 +74,6 @@ static void tell_end(const struct graft *graft, const char *log)
             source->tell(source->context, translate(&graft->about, log, text));
 }
 
-static const char *cure_for(const struct graft *graft, const char *cause)
-{
-    if (!graft->source)
-        return "remove it with 'pillion stage unload', and try again";
-    if (strstr(cause, "stack size") || strstr(cause, "call stack"))
-        return "it shares the stack with the pipeline, so keep large values in a map, and nest "
-               "fewer calls";
-    return "correct it, and load it again";
-}
-
 void graft_explain(const struct graft *graft, int error, const char *log, const char *warning,
                    char message[PIPELINE_MESSAGE_SIZE])
 {
@@ -105,5 +95,6 @@ void graft_explain(const struct graft *graft, int error, const char *log, const 
     snprintf(message, PIPELINE_MESSAGE_SIZE,
              "%s the stage '%s' (%s), and the pipeline stays as it was; %s",
              complaint ? "the kernel's verifier refused" : "cannot load", graft->about.name, cause,
-             cure_for(graft, cause));
+             graft->source ? "correct it, and load it again"
+                           : "remove it with 'pillion stage unload', and try again");
 }

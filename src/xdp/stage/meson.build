@@ -6,4 +6,6 @@ user_stage_sources = files(
   'graft.c',
   'isolate.c',
   'link.c',
+  'stack_use.c',
+  'types.c',
 )

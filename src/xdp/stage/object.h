@@ -27,6 +27,12 @@ void stage_object_close(struct stage_object *object);
 /* Whether libbpf makes a map of the section with that name. */
 bool stage_is_data(const char *section);
 
+/* types.c. Whether all that the types and .BTF.ext refer to is there. */
+bool stage_has_sound_types(const struct btf *btf, const void *extension, size_t size);
+
+/* stack_use.c. Of the deepest chain of calls, or -ENOMEM. Counting stops above STAGE_MAX_STACK. */
+int stage_stack_use(const struct elf_file *file, const Elf64_Sym *entry);
+
 /* isolate.c. Renames all that the linker could mix up with the pipeline's. False without memory. */
 bool stage_object_isolate(struct stage_object *object);
 
