@@ -4,14 +4,19 @@
 #include <bpf/libbpf.h>
 #include <pthread.h>
 #include <stdatomic.h>
+#include <stdbool.h>
 #include <stdio.h>
 #include <string.h>
 
-/* libbpf has one callback for the process and gives it no context, so this state is global. */
+/*
+ * libbpf has one callback for the process and gives it no context. The lock is held only to count,
+ * since a thread is quiet while the kernel verifies, and another may hold a stack's lock.
+ */
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
-static _Atomic pthread_t quiet_thread;
+static unsigned quiet_threads;
 static _Atomic libbpf_print_fn_t previous_callback;
-static struct kernel_remark remark;
+static _Thread_local bool is_quiet;
+static _Thread_local struct kernel_remark remark;
 
 __attribute__((format(printf, 2, 0))) static int intercept(enum libbpf_print_level level,
                                                            const char *format, va_list arguments)
@@ -19,7 +24,7 @@ __attribute__((format(printf, 2, 0))) static int intercept(enum libbpf_print_lev
     static const char prefix[] = "libbpf: Kernel error message: ";
     const size_t prefix_length = sizeof(prefix) - 1;
 
-    if (!pthread_equal(pthread_self(), quiet_thread)) {
+    if (!is_quiet) {
         const libbpf_print_fn_t callback = previous_callback;
         return callback ? callback(level, format, arguments) : 0;
     }
@@ -36,17 +41,20 @@ __attribute__((format(printf, 2, 0))) static int intercept(enum libbpf_print_lev
 
 void quiet_begin(void)
 {
-    pthread_mutex_lock(&lock);
-    quiet_thread = pthread_self();
+    is_quiet = true;
     remark = (struct kernel_remark){0};
-    previous_callback = libbpf_set_print(intercept);
+    pthread_mutex_lock(&lock);
+    if (quiet_threads++ == 0)
+        previous_callback = libbpf_set_print(intercept);
+    pthread_mutex_unlock(&lock);
 }
 
 struct kernel_remark quiet_end(void)
 {
-    const struct kernel_remark result = remark;
-
-    libbpf_set_print(previous_callback);
+    pthread_mutex_lock(&lock);
+    if (--quiet_threads == 0)
+        libbpf_set_print(previous_callback);
     pthread_mutex_unlock(&lock);
-    return result;
+    is_quiet = false;
+    return remark;
 }

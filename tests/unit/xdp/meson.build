@@ -3,6 +3,11 @@ test(
   executable('explain-test', 'explain_test.c', dependencies: [xdp_dep, cmocka]),
   suite: 'unit',
 )
+test(
+  'xdp-quiet',
+  executable('quiet-test', 'quiet_test.c', dependencies: [xdp_dep, cmocka]),
+  suite: 'unit',
+)
 
 executable('pipeline-shell', 'pipeline_shell.c', dependencies: xdp_dep)
 executable('cookie-oracle', 'cookie_oracle.c', dependencies: core_dep)
