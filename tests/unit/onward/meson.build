@@ -14,8 +14,6 @@ foreach subject, sources : {
       'onward-' + subject + '-test',
       program_sources,
       dependencies: [cmocka, pillion_command_dependencies],
-      c_args: without_lto,
-      link_args: without_lto,
     ),
     suite: 'unit',
   )
