@@ -50,7 +50,7 @@ static int make_directory(const char *path)
 
 int pin_mount_prepare(void)
 {
-    const int error = make_directory("/run/pillion");
+    const int error = make_directory(RUN_DIRECTORY);
     return error ? error : make_directory(PINS_DIRECTORY);
 }
 
@@ -91,7 +91,7 @@ static int open_in(const char *process, const char *path, int flags)
     return open(whole, flags | O_CLOEXEC);
 }
 
-/* Replaces the pid with that of its parent. */
+/* Replaces the pid with that of its parent, or of init if it has none here. */
 static bool go_to_parent(char process[16])
 {
     char status[512] = "";
@@ -101,7 +101,13 @@ static bool go_to_parent(char process[16])
     const bool is_read = read(file, status, sizeof(status) - 1) > 0;
     close(file);
     const char *line = is_read ? strstr(status, "\nPPid:") : NULL;
-    return line && sscanf(line, " PPid: %15[0-9]", process) == 1;
+    const bool is_init = strcmp(process, "1") == 0;
+    if (is_init || !line || sscanf(line, " PPid: %15[0-9]", process) != 1)
+        return false;
+    /* The parent is outside the container, as after `docker exec`. */
+    if (strcmp(process, "0") == 0)
+        process[0] = '1';
+    return true;
 }
 
 /*
@@ -210,5 +216,6 @@ void pin_mount_remove(const char *name)
     snprintf(path, sizeof(path), PINS_DIRECTORY "/%s", name);
     umount2(path, MNT_DETACH | UMOUNT_NOFOLLOW);
     /* With the mount point, the kernel takes away what other namespaces have mounted on it. */
-    rmdir(path);
+    if (rmdir(path) == 0 && rmdir(PINS_DIRECTORY) == 0)
+        rmdir(RUN_DIRECTORY);
 }

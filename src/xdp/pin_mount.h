@@ -4,7 +4,8 @@
 
 #include <sys/types.h>
 
-#define PINS_DIRECTORY "/run/pillion/pins"
+#define RUN_DIRECTORY "/run/pillion"
+#define PINS_DIRECTORY RUN_DIRECTORY "/pins"
 
 /* Makes that directory. -EEXIST if it, or its parent, is there and not root's alone. */
 int pin_mount_prepare(void);
@@ -18,5 +19,5 @@ int pin_mount_create(void);
  */
 int pin_mount_publish(int mount, uid_t user, const char *name);
 
-/* From every mount namespace. */
+/* From every mount namespace. The directories go with the last, so others may meet -ENOENT. */
 void pin_mount_remove(const char *name);

@@ -20,7 +20,8 @@ enum {
     PATH_SIZE = sizeof(PINS_DIRECTORY) + NAME_SIZE + NAME_MAX + 1,
     /* The files stay root's. Only the user can enter their directory. */
     READABLE = 0644,
-    WRITABLE = 0646,
+    WRITABLE = 0666,
+    MAX_RACES = 20,
 };
 
 static const char *const role_names[ROLE_COUNT] = {"owner", "joiner"};
@@ -131,7 +132,7 @@ static int pin_maps(int mount, const struct parts *parts, enum role role)
     return error;
 }
 
-static int make(const struct parts *parts, struct grant grant)
+static int make_once(const struct parts *parts, struct grant grant)
 {
     char name[NAME_SIZE];
     const int mount = pin_mount_create();
@@ -147,6 +148,16 @@ static int make(const struct parts *parts, struct grant grant)
     return error;
 }
 
+/* Whoever removes another interface's last pins takes the directory away. */
+static int make(const struct parts *parts, struct grant grant)
+{
+    int error = -ENOENT;
+
+    for (int races = 0; races < MAX_RACES && error == -ENOENT; races++)
+        error = make_once(parts, grant);
+    return error;
+}
+
 static const char *cure_for(int error)
 {
     switch (error) {
@@ -154,7 +165,7 @@ static const char *cure_for(int error)
     case -EACCES:
         return "run this as root, with CAP_SYS_ADMIN and CAP_SYS_CHROOT, and free to mount";
     case -EEXIST:
-        return "/run/pillion and that directory must be root's, and writable by no one else";
+        return RUN_DIRECTORY " and that directory must be root's, and writable by no one else";
     case -EROFS:
         return "run this where /run can be written";
     default:

@@ -10,6 +10,7 @@ import pytest
 
 from attached import NO_ADMIN, SHELL, SMALL_LISTS, SOURCE, Machine, blocked, refusal, udp_path
 from deployed import as_user, assert_serves_anew, httpd_command, start_listening, unused_uid
+from pillion_lab.guard import Guard
 from pillion_lab.host import Interface
 from pillion_lab.namespace import NamespaceHost
 from pillion_lab.programs import find_program
@@ -39,7 +40,10 @@ def test_the_owner_edits_lists_and_reads_counters(build, testbed, machine):
         owner.run("allow add", SOURCE)
         sender.send(b"allowed")
         assert receiver.recv(10) == b"allowed"
-    assert "pillion detach" in owner.run("status").stdout
+    # This one keeps root's group, which is the pins' too.
+    status = machine.guard("setpriv", "--reuid=nobody").run("status").stdout
+    assert "pillion detach" in status
+    assert "1 blocked and 1 allowed" in status
 
     # A server of root's does not answer the owner, which is no failure.
     start_listening(testbed.dut, httpd_command(build, testbed))
@@ -93,6 +97,7 @@ def test_pins_follow_swaps_and_owners_and_go_with_the_pipeline(testbed, machine)
     root.run("attach", "--owner", "nobody")
     root.run("detach")
     assert machine.pins() == []
+    assert "pillion" not in machine.run("ls", "/run").stdout.split()
 
 
 def test_pins_are_there_at_once_for_the_shell_that_made_them(build, testbed, machine):
@@ -100,6 +105,19 @@ def test_pins_are_there_at_once_for_the_shell_that_made_them(build, testbed, mac
     script = '"$0" attach --dev dut0 --owner nobody --capacity 9 && "$@" "$0" block list --dev dut0'
     machine.run(*SHELL, *testbed.dut.launcher(), "sh", "-c", script, program, *NOBODY)
     assert len(machine.pins()) == 1
+
+
+def test_pins_outlast_a_command_that_has_no_parent_in_its_container(build, testbed, machine):
+    contain = ["unshare", "--pid", "--fork", "--kill-child", "--mount-proc"]
+    container = testbed.dut.start([*machine.inside, *contain, "sh", "-c", "echo up; sleep 600"])
+    container.wait_for_line("up")
+    own = f"/proc/{container.pid}/ns"
+    # As `docker exec` does.
+    enter = ["nsenter", f"--mount={own}/mnt", f"--pid={own}/pid_for_children"]
+    enter += testbed.dut.launcher()
+    Guard(testbed.dut, build, enter).attach("native", *OWNED)
+    Guard(testbed.dut, build, [*enter, *NOBODY]).run("block add", SOURCE)
+    container.kill()
 
 
 def test_namespaces_and_reused_interfaces_never_mix(build, testbed, make_testbed):
