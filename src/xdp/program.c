@@ -4,6 +4,7 @@
 #include "xdp/explain.h"
 #include "xdp/occupant.h"
 #include "xdp/quiet.h"
+#include "xdp/shape.h"
 
 #include <bpf/bpf.h>
 #include <bpf/libbpf.h>
@@ -183,9 +184,8 @@ static int replace(const struct parts *running, int program, int ifindex)
     return bpf_xdp_attach(ifindex, program, mode_flag(running->mode) | XDP_FLAGS_REPLACE, &options);
 }
 
-static int try_swap(const struct parts *running, const struct parts *loaded,
-                    const struct grants *grants, const struct pipeline_config *config,
-                    char message[PIPELINE_MESSAGE_SIZE])
+static int try_swap(struct parts *running, const struct parts *loaded, const struct grants *grants,
+                    const struct pipeline_config *config, char message[PIPELINE_MESSAGE_SIZE])
 {
     if (running->descriptors[PART_PROGRAM] < 0) {
         snprintf(message, PIPELINE_MESSAGE_SIZE,
@@ -194,8 +194,16 @@ static int try_swap(const struct parts *running, const struct parts *loaded,
                  config->device);
         return -EACCES;
     }
+    /* A program may have joined a later build's pipeline, or have been handed one. */
+    int error = shape_check_all(running);
+    if (error == -EPROTO)
+        explain_unknown(config->device, running, message);
+    else if (error)
+        explain_load_failure(error, "", message);
+    if (error)
+        return error;
     /* First, so that there is no moment without them. */
-    int error = pins_make(loaded, grants, message);
+    error = pins_make(loaded, grants, message);
     if (error)
         return error;
 

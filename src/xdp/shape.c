@@ -3,6 +3,7 @@
 
 #include "xdp/load.h"
 #include "xdp/quiet.h"
+#include "xdp/stage/object.h"
 
 #include <bpf/bpf.h>
 #include <bpf/libbpf.h>
@@ -24,8 +25,9 @@ static bool fits(const struct bpf_object *object, struct parts *parts, int map, 
     uint32_t size = sizeof(info);
 
     memset(&info, 0, sizeof(info));
-    /* A name with a dot is that of a section, which each program has for itself. */
-    if (bpf_obj_get_info_by_fd(map, &info, &size) != 0 || strchr(info.name, '.'))
+    /* Neither a section, whose name has a dot, nor a map of the user's stage is ours to know. */
+    if (bpf_obj_get_info_by_fd(map, &info, &size) != 0 || strchr(info.name, '.') ||
+        stage_is_alias(info.name))
         return true;
     const struct bpf_map *built = bpf_object__next_map(object, NULL);
     while (built && strncmp(bpf_map__name(built), info.name, sizeof(info.name) - 1) != 0)
@@ -69,6 +71,5 @@ int shape_check_all(struct parts *parts)
 #define X(stage, bit, maps) unknown &= ~STAGE_##stage;
     PIPELINE_STAGES(X)
 #undef X
-    /* The user's stage names its maps as it likes. */
-    return unknown ? -EPROTO : check_maps(parts, parts->stages & STAGE_USER);
+    return unknown ? -EPROTO : check_maps(parts, false);
 }

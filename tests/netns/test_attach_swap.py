@@ -3,6 +3,8 @@
 import json
 import os
 import re
+import signal
+import socket
 from pathlib import Path
 
 import pytest
@@ -85,6 +87,72 @@ def test_reloading_and_upgrading_lose_no_state_and_pass_no_packet(build, testbed
     assert "detached" not in server.stderr
 
 
+@pytest.mark.link(queues=2)
+def test_a_later_release_takes_over_under_running_servers(build, testbed, guard):
+    def later(*words):
+        result = run_other(build, testbed, "later-release", *words)
+        assert (result.returncode, result.stderr) == (0, "")
+        return result.stdout
+
+    def total(counter):
+        report = json.loads(later("stats", "--interval", 0, "--json"))
+        return report["interfaces"][0]["verdicts"][counter]["total"]
+
+    def serve(queue, *before):
+        command = httpd_command(build, testbed, "--queues", queue, "--port", 8000 + queue)
+        return start_listening(testbed.dut, [*before, *command])
+
+    address = testbed.dut.address()
+    guard.attach("native", *SMALL_LISTS)
+    guard.run("rule add", "drop", "--proto", "udp", "--dport", 9)
+    guard.run("stage load", build / "examples/shed.bpf.o")
+    shown = [guard.run(verb).stdout for verb in ("rule list", "stage show")]
+    serve(0)
+    with udp_path(testbed) as path, testbed.peer.connect(address, 8000) as connection:
+        # The package is upgraded before the pipeline is.
+        later("block", "add", SOURCE)
+        with nothing_passes(*path) as sent:
+            later("attach")
+        assert_serves(connection)
+
+    wait_until(lambda: total("xdp_dropped_blocked") == len(sent), "every datagram to be counted")
+    assert f"drops={len(sent)} " in later("block", "list")
+    assert [later("rule", "list"), later("stage", "show")] == shown
+    with testbed.peer.socket(kind=socket.SOCK_DGRAM) as sender:
+        sender.sendto(b"for the new code", (address, 7))
+    wait_until(lambda: total("xdp_dropped_later") == 1, "the new reason to be counted")
+
+    # The older server lends the later pipeline, but the older command would lose its map.
+    serve(1, *NO_ADMIN)
+    assert_serves_anew(testbed.peer, address, 8001)
+    assert "a map 'later'" in refusal(guard, "attach")
+
+
+def test_an_older_program_loads_no_stage_into_a_later_release(build, testbed):
+    assert run_other(build, testbed, "later-release", "attach", *SMALL_LISTS).returncode == 0
+    program = testbed.dut.xdp_program()
+    shed = testbed.dut.start(
+        [build / "examples/shed", "dut0", 80, 1, build / "examples/shed.bpf.o"]
+    )
+    shed.wait_for_line("a map 'later'", timeout=30)
+    assert (shed.wait(), testbed.dut.xdp_program()) == (1, program)
+
+
+@pytest.mark.unsanitized("the sanitizer's runtime must be the first library")
+def test_a_program_that_starts_during_a_swap_can_lend_the_new_one(build, testbed, guard):
+    guard.attach("native", *SMALL_LISTS)
+    program = testbed.dut.xdp_program()
+    preload = f"LD_PRELOAD={build}/tests/netns/attach/liblate-socket.so"
+    server = testbed.dut.start(["env", preload, *httpd_command(build, testbed)])
+    status = Path(f"/proc/{server.pid}/status")
+    wait_until(lambda: "(stopped)" in status.read_text(), "the server to take its seat")
+    swap = testbed.dut.start(guard.command("attach"))
+    wait_until(lambda: testbed.dut.xdp_program() != program, "the swap")
+    server.send_signal(signal.SIGCONT)
+    assert swap.wait() == 0
+    Guard(testbed.dut, build, NO_ADMIN).run("block add", SOURCE)
+
+
 def test_attaching_again_keeps_every_stage(build, guard):
     guard.attach("native", *SMALL_LISTS)
     guard.run("rule add", "drop", "--proto", "udp", "--dport", 9)
@@ -137,6 +205,9 @@ def test_an_unknown_stage_stops_commands_but_not_programs(build, testbed, guard)
     assert_all_refuse(testbed, guard, "a stage that this build does not know")
     start_listening(testbed.dut, httpd_command(build, testbed))
     assert_serves_anew(testbed.peer, testbed.dut.address())
+    # The server's answer is not the whole picture.
+    for command in (["status"], ["stats", "--interval", 0], ["metrics"]):
+        assert "was left as it is" in refusal(guard, *command)
 
 
 def test_a_capacity_must_hold_what_is_there(testbed, guard):
