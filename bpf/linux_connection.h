@@ -71,14 +71,20 @@ static __always_inline __u32 state_in_linux(struct xdp_md *frame, const struct p
     return state_of(frame, &tuple, sizeof(tuple.ipv6));
 }
 
+int is_for_linux(struct xdp_md *frame, const struct packet *packet, struct steering *table,
+                 __u32 port_flags);
+
 /*
  * A listener is the program's own, and what a stray ACK finds too. TIME_WAIT does not count: a
  * client that reuses its port would go to Linux and leave TIME_WAIT there again, without end.
  * On a draining port, though, a listener is a successor's, and new clients are its own.
  */
-static __noinline bool is_for_linux(struct xdp_md *frame, const struct packet *packet,
-                                    struct steering *table, __u8 port_flags)
+__noinline int is_for_linux(struct xdp_md *frame, const struct packet *packet,
+                            struct steering *table, __u32 port_flags)
 {
+    /* Being global, it is verified once, and not for each seat. */
+    if (!packet || !table)
+        return false;
     const bool for_successor = port_flags & PORT_DRAINING && asks_to_connect(frame, packet);
     if (!for_successor && !(port_flags & PORT_IN_LINUX) && !table->has_successor)
         return false;

@@ -50,7 +50,7 @@ static json_t *describe(const struct pipeline_config *config, const struct parts
 }
 
 /* It asks no program, since one that is suspended would be waited for twice. */
-static void add_pipeline(json_t *pipelines, const struct if_nameindex *interface,
+static bool add_pipeline(json_t *pipelines, const struct if_nameindex *interface,
                          pipelines_census_fn *census)
 {
     const struct pipeline_config config = {.device = interface->if_name,
@@ -73,16 +73,18 @@ static void add_pipeline(json_t *pipelines, const struct if_nameindex *interface
         log_line("%s", message);
     }
     parts_close(&parts);
+    return error != -EPROTO;
 }
 
-json_t *pipelines_read(int ifindex, pipelines_census_fn *census)
+json_t *pipelines_read(int ifindex, pipelines_census_fn *census, bool *are_known)
 {
     json_t *pipelines = json_array();
     struct if_nameindex *interfaces = if_nameindex();
 
+    *are_known = true;
     for (const struct if_nameindex *each = interfaces; each && each->if_index; each++)
         if (ifindex == CONTROL_ANY_INTERFACE || (unsigned)ifindex == each->if_index)
-            add_pipeline(pipelines, each, census);
+            *are_known &= add_pipeline(pipelines, each, census);
     if (interfaces)
         if_freenameindex(interfaces);
     return pipelines;

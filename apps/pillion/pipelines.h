@@ -11,12 +11,16 @@
 #define PILLION_PIPELINES_H
 
 #include <jansson.h>
+#include <stdbool.h>
 
 struct parts;
 typedef json_t *pipelines_census_fn(const struct parts *parts);
 
-/* A new array of those that this user can open. `ifindex` may be CONTROL_ANY_INTERFACE. */
-json_t *pipelines_read(int ifindex, pipelines_census_fn *census);
+/*
+ * A new array of those that this user can open. `ifindex` may be CONTROL_ANY_INTERFACE. One that
+ * this build does not know is logged, and makes `are_known` false.
+ */
+json_t *pipelines_read(int ifindex, pipelines_census_fn *census, bool *are_known);
 
 /* Adds the pipeline of a snapshot's program from its answer, unless it is among them already. */
 void pipelines_hear(json_t *pipelines, const json_t *program, json_t *answer);

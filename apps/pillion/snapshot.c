@@ -153,10 +153,11 @@ static int add_program(struct snapshot *snapshot, struct control_program *found,
 struct snapshot snapshot_take(const struct selection *selection)
 {
     struct control_program *found;
-    json_t *pipelines = pipelines_read(selection->ifindex, selection->census);
+    bool are_known;
+    json_t *pipelines = pipelines_read(selection->ifindex, selection->census, &are_known);
     const bool needs_programs = selection->pid || json_array_size(pipelines) == 0;
     int count = selection_find(selection, needs_programs, &found);
-    struct snapshot snapshot = {json_array(), pipelines, count >= needs_programs};
+    struct snapshot snapshot = {json_array(), pipelines, are_known && count >= needs_programs};
     int64_t patience = selection->patience;
 
     for (int i = 0; i < count; i++)

@@ -10,10 +10,12 @@ import shlex
 import socket
 import stat
 import time
+from contextlib import closing
 from pathlib import Path
 
 import pytest
 
+from attached import Machine
 from pillion_lab.guard import Guard
 from pillion_lab.programs import find_program
 from pillion_lab.waiting import wait_until
@@ -29,6 +31,13 @@ def guard(build, testbed):
     made = Guard(testbed.dut, build)
     yield made
     testbed.dut.run(made.command("detach", "--force"), check=False)
+
+
+@pytest.fixture
+def machine(build, testbed):
+    """An owner's pins must not go to the real /run."""
+    with closing(Machine(build, testbed)) as made:
+        yield made
 
 
 @pytest.fixture
@@ -56,7 +65,9 @@ def send_udp(testbed, guard, port, counter):
     wait_until(lambda: total() == before + 1, counter)
 
 
-def test_the_whole_state_outlasts_its_pipeline(build, testbed, guard, xdp_mode, tmp_path):
+@pytest.mark.commands("unshare", "nsenter")
+def test_the_whole_state_outlasts_its_pipeline(build, testbed, machine, xdp_mode, tmp_path):
+    guard = machine.guard()
     guard.attach(xdp_mode, "--capacity", 2000, "--owner", "nobody")
     guard.run("rule add", "drop", "--proto", "udp", "--dport", "9-10")
     guard.run("rule add", "limit", "--proto", "icmp", "--rate", 5, "--per-source", "--dry-run")

@@ -14,11 +14,12 @@
 static struct snapshot ask_programs(const char *device, int ifindex)
 {
     struct control_program *programs;
+    bool unused;
     int count = interface_programs(ifindex, &programs);
     free(programs);
     if (count <= 0)
-        return (struct snapshot){count == 0 ? json_array() : NULL, pipelines_read(ifindex, NULL),
-                                 false};
+        return (struct snapshot){count == 0 ? json_array() : NULL,
+                                 pipelines_read(ifindex, NULL, &unused), false};
     struct selection selection = {.device = device, .patience = 2 * SECOND, .ifindex = ifindex};
     return snapshot_take(&selection);
 }
