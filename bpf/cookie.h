@@ -49,23 +49,23 @@ __noinline int cookie_option_bits(struct syn *syn)
 }
 
 /* A bridge floods, and a veth filters nothing. */
-static __always_inline bool is_from_one_to_us(struct xdp_md *frame, struct syn *syn,
+static __always_inline bool is_from_one_to_us(struct xdp_md *frame,
                                               const struct cookie_terms *terms)
 {
-    __u32 receiver[2] = {0};
-    bpf_xdp_load_bytes(frame, 0, receiver, ETH_ALEN);
-    bpf_xdp_load_bytes(frame, ETH_ALEN, syn->sender, ETH_ALEN);
-    return receiver[0] == terms->mac[0] && receiver[1] == terms->mac[1] && !(syn->sender[0] & 1);
+    const __u16 *to = frame_at(frame, 0), *ours = (const __u16 *)terms->mac;
+    const __u8 *from = (const __u8 *)to + ETH_ALEN;
+    return frame_reaches(frame, from + 1) &&
+           !((to[0] ^ ours[0]) | (to[1] ^ ours[1]) | (to[2] ^ ours[2]) | (*from & 1));
 }
 
 static __always_inline bool read_syn(struct xdp_md *frame, struct syn *syn,
                                      const struct cookie_terms *terms)
 {
-    if (!is_from_one_to_us(frame, syn, terms))
+    if (!is_from_one_to_us(frame, terms))
         return false;
     const __u32 length = syn->is_ipv4 ? cookie_read_ipv4(frame, syn) : cookie_read_ipv6(frame, syn);
     return cookie_read_tcp(frame, syn, length, terms->trusts_unfinished_checksums) &&
-           cookie_read_options(frame, syn);
+           (syn->next_option == syn->end || cookie_read_options(frame, syn));
 }
 
 int cookie_answer(struct xdp_md *frame, __u32 seat, __u32 is_ipv4);
@@ -106,11 +106,8 @@ __noinline int cookie_answer(struct xdp_md *frame, __u32 seat, __u32 is_ipv4)
     if (syn.has_timestamp)
         timestamp +=
             cookie_hash(&syn.flow, terms->timestamp_key[0], terms->timestamp_key[1], false);
-    if (!cookie_write_tcp(frame, &syn, offer, cookie, timestamp))
+    if (!cookie_reply(frame, &syn, offer, cookie, timestamp))
         return false;
-    cookie_write_ip(frame, &syn, offer);
-    bpf_xdp_store_bytes(frame, 0, syn.sender, ETH_ALEN);
-    bpf_xdp_store_bytes(frame, ETH_ALEN, terms->mac, ETH_ALEN);
     __sync_fetch_and_add(&terms->answered[bpf_get_smp_processor_id() % COOKIE_STRIPES][number], 1);
     return true;
 }

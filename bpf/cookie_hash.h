@@ -39,13 +39,9 @@ static __always_inline void sip_half_round(__u64 *a, __u64 *b, __u64 *c, __u64 *
     *a = rotated(*a, 32);
 }
 
-int cookie_sip_step(struct sip *state, __u64 before, __u64 after);
-
-/* Two rounds. As a global function, it is verified and compiled once for all its calls. */
-__noinline int cookie_sip_step(struct sip *state, __u64 before, __u64 after)
+/* Two rounds. In line, since a call costs as much as they do. */
+static __always_inline void sip_step(struct sip *state, __u64 before, __u64 after)
 {
-    if (!state)
-        return 0;
     __u64 v0 = state->v[0], v1 = state->v[1], v2 = state->v[2], v3 = state->v[3] ^ before;
 #pragma unroll
     for (int round = 0; round < 2; round++) {
@@ -53,7 +49,6 @@ __noinline int cookie_sip_step(struct sip *state, __u64 before, __u64 after)
         sip_half_round(&v2, &v1, &v0, &v3, 17, 21);
     }
     *state = (struct sip){{v0 ^ before, v1, v2 ^ after, v3}};
-    return 0;
 }
 
 static __always_inline __u64 little_endian(__u64 word)
@@ -72,16 +67,16 @@ __noinline int cookie_hash(const union signed_part *part, __u64 key_0, __u64 key
         return 0;
 #pragma unroll
     for (int i = 0; i < 4; i++)
-        cookie_sip_step(&state, little_endian(part->words[i]), 0);
+        sip_step(&state, little_endian(part->words[i]), 0);
     /* Both end in half a word, and then comes their length. */
     __u64 last = (__u32)little_endian(part->words[4]) | 36ULL << 56;
     if (is_cookie) {
-        cookie_sip_step(&state, little_endian(part->words[4]), 0);
+        sip_step(&state, little_endian(part->words[4]), 0);
         last = (__u32)little_endian(part->words[5]) | 44ULL << 56;
     }
-    cookie_sip_step(&state, last, 0xff);
-    cookie_sip_step(&state, 0, 0);
-    cookie_sip_step(&state, 0, 0);
+    sip_step(&state, last, 0xff);
+    sip_step(&state, 0, 0);
+    sip_step(&state, 0, 0);
     const __u64 hash = state.v[0] ^ state.v[1] ^ state.v[2] ^ state.v[3];
     return (int)(is_cookie ? hash : hash >> 32);
 }

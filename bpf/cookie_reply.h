@@ -8,12 +8,14 @@
 enum {
     REPLY_FLAGS = 0x12, /* SYN and ACK */
     REPLY_DONT_FRAGMENT = 0x4000,
-    REPLY_MSS = 0x02040000,
-    REPLY_SCALE = 0x01030308, /* RECEIVE_WINDOW_SCALE */
-    REPLY_SACK = 0x01010402,
-    REPLY_TIMESTAMPS = 0x0101080a,
-    REPLY_SACK_AND_TIMESTAMPS = 0x0402080a,
+    REPLY_SCALE = WORD_SCALE | 8, /* RECEIVE_WINDOW_SCALE */
+    REPLY_LEAST_WORDS = 6,
     REPLY_MOST_WORDS = 10,
+};
+
+struct reply_header {
+    __be32 words[REPLY_MOST_WORDS];
+    __u32 length;
 };
 
 /* Completes a header that has its sequence number, and returns its length. */
@@ -26,16 +28,16 @@ static __always_inline __u32 make_tcp_header(__be32 words[REPLY_MOST_WORDS], con
 
     if (offer->max_segment && offer->max_segment < mss)
         mss = offer->max_segment;
-    words[5] = bpf_htonl(REPLY_MSS | mss);
+    words[5] = bpf_htonl(WORD_MSS | mss);
     words[6] = scale;
     if (syn->has_timestamp) {
-        words[6] = bpf_htonl(syn->permits_sack ? REPLY_SACK_AND_TIMESTAMPS : REPLY_TIMESTAMPS);
+        words[6] = bpf_htonl(syn->permits_sack ? WORD_SACK_AND_TIMESTAMPS : WORD_TIMESTAMPS);
         words[7] = bpf_htonl(timestamp);
         words[8] = bpf_htonl(syn->timestamp);
         words[9] = scale;
         count += 3;
     } else if (syn->permits_sack) {
-        words[6] = bpf_htonl(REPLY_SACK);
+        words[6] = bpf_htonl(WORD_SACK);
         words[7] = scale;
         count++;
     }
@@ -45,6 +47,18 @@ static __always_inline __u32 make_tcp_header(__be32 words[REPLY_MOST_WORDS], con
     const __u64 sum = sum_of(words, REPLY_MOST_WORDS) + syn->pseudo_sum + bpf_htons(4 * count);
     words[4] = bpf_htonl((__u32)bpf_ntohs(~folded(sum)) << 16);
     return 4 * count;
+}
+
+/* The frame has room for them, but the verifier must see that. */
+static __always_inline void store_words(struct xdp_md *frame, const __u32 offset,
+                                        const __be32 *words, const int count)
+{
+    aliasing_word *to = frame_at(frame, offset);
+    if (!frame_reaches(frame, to + count))
+        return;
+#pragma unroll
+    for (int i = 0; i < count; i++)
+        to[i] = words[i];
 }
 
 static __always_inline void store_ipv4(struct xdp_md *frame, const struct syn *syn,
@@ -58,7 +72,7 @@ static __always_inline void store_ipv4(struct xdp_md *frame, const struct syn *s
         syn->flow.remote[3],
     };
     words[2] |= bpf_htonl(bpf_ntohs(~folded(sum_of(words, sizeof(words) / 4))));
-    bpf_xdp_store_bytes(frame, ETH_HLEN, words, sizeof(words));
+    store_words(frame, ETH_HLEN, words, sizeof(words) / 4);
 }
 
 static __always_inline void store_ipv6(struct xdp_md *frame, const struct syn *syn,
@@ -73,39 +87,71 @@ static __always_inline void store_ipv6(struct xdp_md *frame, const struct syn *s
         words[2 + i] = syn->flow.local[i];
         words[6 + i] = syn->flow.remote[i];
     }
-    bpf_xdp_store_bytes(frame, ETH_HLEN, words, sizeof(words));
+    store_words(frame, ETH_HLEN, words, sizeof(words) / 4);
 }
 
-int cookie_write_tcp(struct xdp_md *frame, struct syn *syn, const struct cookie_offer *offer,
-                     __u32 cookie, __u32 timestamp);
-int cookie_write_ip(struct xdp_md *frame, const struct syn *syn, const struct cookie_offer *offer);
-
-/* Moves `syn->end` to the answer's. False, with the frame as it was, if it has no room to grow. */
-__noinline int cookie_write_tcp(struct xdp_md *frame, struct syn *syn,
-                                const struct cookie_offer *offer, __u32 cookie, __u32 timestamp)
+/* As much of it as the frame holds. */
+static __always_inline void store_tcp(struct xdp_md *frame, const __u32 offset,
+                                      const struct reply_header *tcp)
 {
-    __be32 tcp[REPLY_MOST_WORDS] = {0, bpf_htonl(cookie)};
+    aliasing_word *to = frame_at(frame, offset);
+    __u16 *padding = (__u16 *)(to + REPLY_LEAST_WORDS);
 
-    if (!syn || !offer)
+    if (frame_reaches(frame, padding + 1))
+        *padding = 0;
+#pragma unroll
+    for (int i = 0; i < REPLY_MOST_WORDS && frame_reaches(frame, &to[i + 1]); i++)
+        to[i] = tcp->words[i];
+}
+
+static __always_inline void swap_macs(struct xdp_md *frame)
+{
+    __u16 *halves = frame_at(frame, 0);
+    if (!frame_reaches(frame, halves + ETH_ALEN))
+        return;
+#pragma unroll
+    for (int i = 0; i < ETH_ALEN / 2; i++) {
+        const __u16 ours = halves[i];
+        halves[i] = halves[i + ETH_ALEN / 2];
+        halves[i + ETH_ALEN / 2] = ours;
+    }
+}
+
+int cookie_write_frame(struct xdp_md *frame, const struct syn *syn,
+                       const struct cookie_offer *offer, const struct reply_header *tcp);
+
+/* False, with the frame as it was, if it has no room to grow. */
+__noinline int cookie_write_frame(struct xdp_md *frame, const struct syn *syn,
+                                  const struct cookie_offer *offer, const struct reply_header *tcp)
+{
+    if (!syn || !offer || !tcp)
         return false;
-    const __u32 start = ETH_HLEN + ip_size_of(syn);
-    syn->end = start + make_tcp_header(tcp, syn, offer, timestamp);
-    /* The zeroes behind the options pad a short frame. */
-    const __u32 length = syn->end < ETH_ZLEN ? ETH_ZLEN : syn->end;
-    if (bpf_xdp_adjust_tail(frame, (int)(length - bpf_xdp_get_buff_len(frame))))
+    const __u32 end = ETH_HLEN + ip_size_of(syn) + tcp->length;
+    const int growth = (int)((end < ETH_ZLEN ? ETH_ZLEN : end) - bpf_xdp_get_buff_len(frame));
+    if (growth && bpf_xdp_adjust_tail(frame, growth))
         return false;
-    bpf_xdp_store_bytes(frame, start, tcp, bounded_length(length - start, sizeof(tcp)));
+
+    swap_macs(frame);
+    if (syn->is_ipv4) {
+        store_ipv4(frame, syn, offer, tcp->length);
+        store_tcp(frame, ETH_HLEN + sizeof(struct iphdr), tcp);
+    } else {
+        store_ipv6(frame, syn, offer, tcp->length);
+        store_tcp(frame, ETH_HLEN + sizeof(struct ipv6hdr), tcp);
+    }
     return true;
 }
 
-__noinline int cookie_write_ip(struct xdp_md *frame, const struct syn *syn,
-                               const struct cookie_offer *offer)
+int cookie_reply(struct xdp_md *frame, const struct syn *syn, const struct cookie_offer *offer,
+                 __u32 cookie, __u32 timestamp);
+
+__noinline int cookie_reply(struct xdp_md *frame, const struct syn *syn,
+                            const struct cookie_offer *offer, __u32 cookie, __u32 timestamp)
 {
+    struct reply_header tcp = {{0, bpf_htonl(cookie)}, 0};
+
     if (!syn || !offer)
-        return 0;
-    if (syn->is_ipv4)
-        store_ipv4(frame, syn, offer, syn->end - ETH_HLEN - sizeof(struct iphdr));
-    else
-        store_ipv6(frame, syn, offer, syn->end - ETH_HLEN - sizeof(struct ipv6hdr));
-    return 0;
+        return false;
+    tcp.length = make_tcp_header(tcp.words, syn, offer, timestamp);
+    return cookie_write_frame(frame, syn, offer, &tcp);
 }

@@ -14,7 +14,7 @@
 
 enum {
     SYN_MAX_OPTIONS = 40,
-    SYN_HEADER_WORDS = (sizeof(struct tcphdr) + SYN_MAX_OPTIONS) / 4,
+    SYN_USUAL_OPTION_WORDS = 5,
     /* RFC 9293 §3.2, RFC 7323 §2.2 and §3.2, RFC 2018 §2 */
     SYN_KIND_END = 0,
     SYN_KIND_NOP = 1,
@@ -24,14 +24,19 @@ enum {
     SYN_KIND_TIMESTAMPS = 8,
     SYN_MAX_SCALE = 14,
     SYN_NO_SCALE = 15,
+    /* Options as Linux aligns them in words, without their values. */
+    WORD_MSS = 0x02040000,
+    WORD_SCALE = 0x01030300,
+    WORD_SACK = 0x01010402,
+    WORD_TIMESTAMPS = 0x0101080a,
+    WORD_SACK_AND_TIMESTAMPS = 0x0402080a,
 };
 
 struct syn {
     union signed_part flow;
-    __u8 sender[ETH_ALEN];
-    __u16 pseudo_sum; /* of the addresses and the protocol */
     __u32 timestamp;
-    __u16 mss; /* 0 for none */
+    __u16 pseudo_sum; /* of the addresses and the protocol */
+    __u16 mss;        /* 0 for none */
     __u8 scale;
     __u8 permits_sack;
     __u8 has_timestamp;
@@ -44,6 +49,17 @@ struct syn {
 static __always_inline __u32 ip_size_of(const struct syn *syn)
 {
     return syn->is_ipv4 ? sizeof(struct iphdr) : sizeof(struct ipv6hdr);
+}
+
+/* Helpers that copy cost more than all the rest, so frames are read and written in place. */
+static __always_inline void *frame_at(const struct xdp_md *frame, __u32 offset)
+{
+    return (__u8 *)(long)frame->data + offset;
+}
+
+static __always_inline bool frame_reaches(const struct xdp_md *frame, const void *end)
+{
+    return end <= (const void *)(long)frame->data_end;
 }
 
 /* RFC 1071 */
@@ -112,6 +128,11 @@ __noinline int cookie_read_ipv6(struct xdp_md *frame, struct syn *syn)
     return bpf_ntohs(ip.payload_len);
 }
 
+static __always_inline void take_scale(struct syn *syn, __u8 scale)
+{
+    syn->scale = scale < SYN_MAX_SCALE ? scale : SYN_MAX_SCALE;
+}
+
 enum option_result {
     OPTION_READ,
     OPTION_NONE_LEFT,
@@ -147,7 +168,7 @@ __noinline int cookie_read_option(struct xdp_md *frame, struct syn *syn)
     if (option.kind == SYN_KIND_MSS && option.size == 4) {
         syn->mss = bpf_ntohs(option.halves[0]);
     } else if (option.kind == SYN_KIND_SCALE && option.size == 3) {
-        syn->scale = option.scale < SYN_MAX_SCALE ? option.scale : SYN_MAX_SCALE;
+        take_scale(syn, option.scale);
     } else if (option.kind == SYN_KIND_SACK && option.size == 2) {
         syn->permits_sack = true;
     } else if (option.kind == SYN_KIND_TIMESTAMPS && option.size == 10) {
@@ -169,37 +190,54 @@ __noinline int cookie_read_options(struct xdp_md *frame, struct syn *syn)
     return result == OPTION_NONE_LEFT;
 }
 
+/* Those of a Linux client, which floods imitate, need no search. */
+static __always_inline void take_usual_options(struct syn *syn, const aliasing_word *options)
+{
+    const __u32 first = bpf_ntohl(options[0]), last = bpf_ntohl(options[4]);
+    if (first >> 16 != WORD_MSS >> 16 || options[1] != bpf_htonl(WORD_SACK_AND_TIMESTAMPS) ||
+        last >> 8 != WORD_SCALE >> 8)
+        return;
+    syn->mss = (__u16)first;
+    syn->permits_sack = syn->has_timestamp = true;
+    syn->timestamp = bpf_ntohl(options[2]);
+    take_scale(syn, (__u8)last);
+    syn->next_option += 4 * SYN_USUAL_OPTION_WORDS;
+}
+
 int cookie_read_tcp(struct xdp_md *frame, struct syn *syn, __u32 length, __u32 trusts_unfinished);
 
 /*
  * The parser has found TCP right behind a plain IP header, and the caller has checked the flags.
- * False if the segment has data, or is not sound. It leaves the options unread.
+ * False if the segment has data, or is not sound. It may leave options unread.
  */
 __noinline int cookie_read_tcp(struct xdp_md *frame, struct syn *syn, __u32 length,
                                __u32 trusts_unfinished)
 {
-    union {
-        struct tcphdr fixed;
-        __u32 words[SYN_HEADER_WORDS];
-    } tcp __attribute__((aligned(8))) = {.words = {0}};
-
     if (!syn)
         return false;
     const __u32 start = ETH_HLEN + ip_size_of(syn);
-    if (length < sizeof(tcp.fixed) ||
-        bpf_xdp_load_bytes(frame, start, &tcp, bounded_length(length, sizeof(tcp))) ||
-        tcp.fixed.doff * 4U != length || tcp.fixed.source == 0)
+    const struct tcphdr *tcp = frame_at(frame, start);
+    const aliasing_word *options = (const aliasing_word *)(tcp + 1);
+    if (!frame_reaches(frame, options) || length < sizeof(*tcp) || tcp->doff * 4U != length ||
+        tcp->source == 0)
         return false;
 
-    const __u64 pseudo_sum = (__u64)syn->pseudo_sum + bpf_htons(length);
-    if (folded(pseudo_sum + sum_of(&tcp, SYN_HEADER_WORDS)) != 0xffff &&
-        !(trusts_unfinished && tcp.fixed.check == folded(pseudo_sum)))
-        return false;
-    syn->flow.local_port = bpf_ntohs(tcp.fixed.dest);
-    syn->flow.remote_port = bpf_ntohs(tcp.fixed.source);
-    syn->flow.peer_seq = bpf_ntohl(tcp.fixed.seq);
+    syn->flow.local_port = bpf_ntohs(tcp->dest);
+    syn->flow.remote_port = bpf_ntohs(tcp->source);
+    syn->flow.peer_seq = bpf_ntohl(tcp->seq);
     syn->scale = SYN_NO_SCALE;
-    syn->next_option = start + sizeof(tcp.fixed);
+    syn->next_option = start + sizeof(*tcp);
     syn->end = start + length;
-    return true;
+
+    const __u64 pseudo_sum = (__u64)syn->pseudo_sum + bpf_htons(length);
+    __u64 sum = pseudo_sum + sum_of(tcp, sizeof(*tcp) / 4);
+#pragma unroll
+    for (__u32 i = 0; i < SYN_MAX_OPTIONS / 4 && sizeof(*tcp) + 4 * i < length; i++) {
+        if (!frame_reaches(frame, &options[i + 1]))
+            return false;
+        sum += options[i];
+        if (i + 1 == SYN_USUAL_OPTION_WORDS)
+            take_usual_options(syn, options);
+    }
+    return folded(sum) == 0xffff || (trusts_unfinished && tcp->check == folded(pseudo_sum));
 }

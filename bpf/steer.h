@@ -79,7 +79,7 @@ static __always_inline bool has_socket(__u32 slot)
 static __always_inline bool asks_for_cookie(struct xdp_md *frame, const struct packet *packet,
                                             __u8 port_flags)
 {
-    return port_flags & PORT_FLOODED && cookie_is_plain_syn(frame, packet);
+    return __builtin_expect(port_flags & PORT_FLOODED, 0) && cookie_is_plain_syn(frame, packet);
 }
 
 /* Gives REASON_NONE if the seat has no socket on the frame's queue. */
@@ -150,13 +150,6 @@ __noinline enum reason steer_among_seats(struct xdp_md *frame, const struct pack
     return relay(frame, first_alive);
 }
 
-static __always_inline bool is_routine(struct xdp_md *frame, const struct packet *packet,
-                                       __u8 port_flags)
-{
-    return __builtin_expect(port_flags < PORT_IN_LINUX, true) ||
-           (!(port_flags & (PORT_IN_LINUX | PORT_DRAINING)) && !cookie_is_plain_syn(frame, packet));
-}
-
 /* In line are the two that count for a lone program: its own frames, and Linux's other ports. */
 static __always_inline enum reason steer(struct xdp_md *frame, const struct packet *packet)
 {
@@ -167,16 +160,16 @@ static __always_inline enum reason steer(struct xdp_md *frame, const struct pack
     if (!table)
         return REASON_OTHER_PORT;
     const __u8 port_flags = table->ports[packet->destination.port];
+    enum reason reason = REASON_NONE;
     if (!port_flags) {
         if (!table->is_followed)
             return REASON_OTHER_PORT;
-    } else if (is_routine(frame, packet, port_flags) &&
+    } else if (!(port_flags & (PORT_IN_LINUX | PORT_DRAINING)) &&
                covers(table, 0, &packet->destination, port_flags)) {
-        const enum reason reason = deliver(frame, packet, table, 0, 0);
-        if (reason != REASON_NONE)
-            return reason;
+        reason = deliver(frame, packet, table, 0, port_flags & PORT_FLOODED);
     }
-    const enum reason reason = steer_among_seats(frame, packet, ~0U);
+    if (reason == REASON_NONE)
+        reason = steer_among_seats(frame, packet, ~0U);
     if (__builtin_expect((__u32)reason < SYN_FOR_FIRST_SEAT, true))
         return reason;
     if (cookie_answer(frame, reason - SYN_FOR_FIRST_SEAT, packet->destination.ip_version == 4))

@@ -124,8 +124,19 @@ def random_option(chance):
     return chance.choice(usual * 3 + odd)
 
 
+def like_linux(chance):
+    """Its options, which XDP reads by a short cut, or nearly those."""
+    options = bytearray(b"\2\4%b\4\2\x08\x0a%b\1\3\3" % (chance.randbytes(2), chance.randbytes(8)))
+    options.append(chance.randrange(20))
+    options[chance.choice([0, 1, 4, 5, 6, 7, 16, 17, 18])] ^= chance.choice([0, 0, 1, 32])
+    return bytes(options)
+
+
 def random_syn(chance, family):
-    options = b"".join(random_option(chance) for _ in range(chance.randrange(9)))[:40]
+    options = b"".join(random_option(chance) for _ in range(chance.randrange(9)))
+    if chance.random() < 0.4:
+        options = like_linux(chance) + options[: chance.choice([0, 20])]
+    options = options[: chance.choice([16, 40, 40, 40])]
     options += chance.choice([b"\0", b"\1"]) * (-len(options) % 4)
     header = tcp(
         sport=chance.randrange(1, 65536),
