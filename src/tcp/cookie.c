@@ -125,7 +125,8 @@ bool cookie_supersedes(struct tcp_stack *stack, const struct segment *ack,
         return false;
 
     /* A late copy of a connection's first segment bears a good cookie too. */
-    bool is_of_present = seq_between(header->ack, present->first_ack, present->snd_nxt);
+    bool is_of_present = header->ack == present->first_ack ||
+                         seq_between(header->ack, present->snd_una, present->snd_nxt);
     bool is_of_earlier =
         present->timestamps && header->options & OPTION_TIMESTAMPS &&
         seq_between(header->ts_value, present->ts_recent - LIFE_IN_TICKS, present->ts_recent - 1);

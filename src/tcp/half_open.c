@@ -227,6 +227,13 @@ bool half_open_try_cookie(struct tcp_stack *stack, struct tcp_listener *listener
     return true;
 }
 
+static bool is_superseded(struct tcp_stack *stack, uint32_t first_ack, const struct segment *ack)
+{
+    const struct incarnation present = {
+        .first_ack = first_ack, .snd_una = first_ack, .snd_nxt = first_ack};
+    return cookie_supersedes(stack, ack, &present);
+}
+
 /* RFC 9293 §3.10.7.4 */
 void half_open_input(struct tcp_stack *stack, struct half_open *half, const struct segment *segment)
 {
@@ -253,10 +260,7 @@ void half_open_input(struct tcp_stack *stack, struct half_open *half, const stru
     } else if ((header->flags & (SEGMENT_SYN | SEGMENT_ACK)) != SEGMENT_ACK) {
         /* Answering a SYN-ACK could make two half-open entries answer each other without pause. */
         stack->counters.drop_bad_flags++;
-    } else if (unlikely(header->ack != first_ack) &&
-               cookie_supersedes(
-                   stack, segment,
-                   &(struct incarnation){.first_ack = first_ack, .snd_nxt = first_ack})) {
+    } else if (unlikely(header->ack != first_ack) && is_superseded(stack, first_ack, segment)) {
         discard(stack, half);
         tcp_input_unknown(stack, segment);
     } else if (!seq_between(header->seq, rcv_nxt, rcv_nxt + half->handshake.window)) {

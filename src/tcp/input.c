@@ -203,14 +203,19 @@ static void refuse_text(struct tcp_stack *stack, struct tcp_connection *c,
         connection_reset(stack, c, ECONNABORTED);
 }
 
-/* RFC 9293 §3.5.1: a peer that has restarted. Its SYN would have found that out, but got a cookie.
- */
+/* RFC 9293 §3.5.1: a peer that has restarted. Its SYN would have shown that, but got a cookie. */
 __attribute__((cold)) static void yield_to_cookie(struct tcp_stack *stack, struct tcp_connection *c,
                                                   const struct segment *segment)
 {
     const bool has_only_its_fin = c->holder == HELD_AS_ORPHAN && c->sending.length == 0;
-    const struct incarnation present = {c->snd_una - c->entry.ever_acked, c->snd_nxt, c->ts_recent,
-                                        c->timestamps, !has_only_its_fin};
+    const struct incarnation present = {
+        .first_ack = c->snd_una - c->entry.ever_acked,
+        .snd_una = c->snd_una,
+        .snd_nxt = c->snd_nxt,
+        .ts_recent = c->ts_recent,
+        .timestamps = c->timestamps,
+        .is_alive = !has_only_its_fin,
+    };
     if (!cookie_supersedes(stack, segment, &present))
         return;
     stack->counters.connections_reset++;

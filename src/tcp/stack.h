@@ -219,6 +219,7 @@ bool cookies_are_out(const struct tcp_stack *stack, const struct tcp_listener *l
 /* What tells a flow's present connection from the one before it and the one after it. */
 struct incarnation {
     uint32_t first_ack; /* of our SYN */
+    uint32_t snd_una;
     uint32_t snd_nxt;
     uint32_t ts_recent;
     bool timestamps;

@@ -89,8 +89,13 @@ static bool reopen(struct tcp_stack *stack, struct time_wait *wait, const struct
 static bool reopen_by_cookie(struct tcp_stack *stack, struct time_wait *wait,
                              const struct segment *ack)
 {
-    const struct incarnation ended = {wait->snd_nxt - wait->entry.ever_acked, wait->snd_nxt,
-                                      wait->ts_recent, wait->timestamps, false};
+    const struct incarnation ended = {
+        .first_ack = wait->snd_nxt - wait->entry.ever_acked,
+        .snd_una = wait->snd_nxt,
+        .snd_nxt = wait->snd_nxt,
+        .ts_recent = wait->ts_recent,
+        .timestamps = wait->timestamps,
+    };
     if (!cookie_supersedes(stack, ack, &ended))
         return false;
     stack->counters.time_wait_reused++;

@@ -128,6 +128,48 @@ script(a_cookie_supersedes_the_connection_of_a_peer_that_restarted)
     app_accept(0);
 }
 
+static void establish_and_send(uint32_t size)
+{
+    establish();
+    app_write(size);
+    ignore_for(0);
+    peer_acks(1 + size);
+}
+
+/* After a download of 1 GB, a quarter of all cookies are such. */
+static void take_cookie_among_the_first(uint32_t count)
+{
+    const uint32_t iss = scene.host_iss[0];
+    uint32_t peer_iss = scene.peer_iss + 0x40000000;
+    do
+        take_foreign_cookie(peer_iss++);
+    while (!seq_between(scene.host_iss[0], iss + 1, iss + count - 1));
+}
+
+script(a_cookie_among_the_numbers_used_up_supersedes_a_connection)
+{
+    share_flood();
+    establish_and_send(4000);
+    flood_for(2000);
+    take_cookie_among_the_first(4000);
+    peer_acks(1);
+    assert_counter(syn_cookies_accepted, 1);
+}
+
+script(a_cookie_among_the_numbers_used_up_supersedes_time_wait)
+{
+    share_flood();
+    establish_and_send(4000);
+    app_close();
+    ignore_for(0);
+    inject(FIN | ACK, .seq = 1, .ack = 4002);
+    assert_state(TIME_WAIT);
+    flood_for(2000);
+    take_cookie_among_the_first(4000);
+    peer_acks(1);
+    assert_counter(syn_cookies_accepted, 1);
+}
+
 script(guesses_at_a_cookie_that_would_end_a_connection_are_few)
 {
     share_flood();
