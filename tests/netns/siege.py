@@ -37,7 +37,7 @@ def besiege(testbed, server, sender, **flood):
     """Piles half-open connections up, and returns the trickle that keeps the flood on."""
     pile = Flood(testbed, "syn", rate=20_000, seconds=60, port=server.port, **flood)
     wait_until(lambda: server.counters()[IN_WORKER], "the first cookie", timeout=30)
-    trickle = Flood(testbed, "syn", rate=1000, seconds=120, port=server.port, **flood)
+    trickle = Flood(testbed, "syn", rate=2000, seconds=120, port=server.port, **flood)
     pile.stop()
     await_sole_sender(server, sender)
     return trickle

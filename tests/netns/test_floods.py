@@ -60,7 +60,7 @@ def test_xdp_answers_real_clients(testbed, serve, site, xdp_mode):
 
 
 @native
-@pytest.mark.parametrize("sender", [IN_XDP, IN_WORKER])
+@pytest.mark.parametrize(("sender", "family"), [(IN_XDP, 4), (IN_WORKER, 6)])
 def test_a_reset_completes_no_cookie_handshake(testbed, serve, sender, family):
     server = serve(sender)
     besiege(testbed, server, sender, family=family)
@@ -82,19 +82,15 @@ def test_a_reset_completes_no_cookie_handshake(testbed, serve, sender, family):
 
 
 @native
-def test_the_sender_follows_the_peer(testbed, serve):
+def test_the_sender_follows_the_peer_and_its_trials_lose_no_syn(testbed, serve):
     server = serve(IN_WORKER)
-    besiege(testbed, server, IN_WORKER)
-    for state, sender in [("off", IN_WORKER), ("on", IN_XDP), ("off", IN_WORKER)]:
+    trickle = besiege(testbed, server, IN_WORKER)
+    for state, sender in [("on", IN_XDP), ("off", IN_WORKER)]:
         testbed.peer.run(["ethtool", "--offload", testbed.peer.interface.name, "gro", state])
         await_sole_sender(server, sender)
         assert_clients_are_served(testbed, server)
 
-
-@native
-def test_no_syn_is_lost_to_finding_out_that_xdp_tx_does_not_arrive(serve, testbed):
-    server = serve(IN_WORKER)
-    besiege(testbed, server, IN_WORKER).stop()
+    trickle.stop()
     with closing(Actor(testbed)) as client:
         tried = server.counters()[IN_XDP]
         port = 1
@@ -110,10 +106,12 @@ def test_a_flood_that_only_xdp_sees_stays_on_without_privileges(testbed, start_h
     let_xdp_tx_arrive(testbed)
     server = start_as_nobody(testbed, start_httpd, *SMALLEST)
     besiege(testbed, server, IN_XDP)
-    # That takes longer than a flood lasts by itself, and than its half-open connections do.
-    risen = rise(server, IN_XDP, 5500)
-    assert risen[IN_WORKER] == 0
-    assert server.counters()["current_half_open"] == 0
+    before = server.counters()
+    # Longer than a flood lasts by itself, and than its half-open connections do.
+    time.sleep(5.2)
+    rise(server, IN_XDP, 100)
+    after = server.counters()
+    assert (after[IN_WORKER], after["current_half_open"]) == (before[IN_WORKER], 0)
 
 
 @pytest.mark.slow

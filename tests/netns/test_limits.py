@@ -68,10 +68,14 @@ def first_with_payload(segments, source):
 def test_in_a_syn_flood_a_client_connects_and_keeps_its_options(testbed, start_httpd, site, crowd):
     dut, peer = testbed.dut, testbed.peer
     httpd = start_httpd(site, "--memory", 32)
-    assert crowd.run("flood", httpd.url(), 50_000) == (50_000, 0)
+    room, excess = HALF_OPEN_IN_32_MIB, 50_000 - HALF_OPEN_IN_32_MIB
+    # Counted before the first cookie, after which half-open connections soon go.
+    assert crowd.run("flood", httpd.url(), room) == (room, 0)
     counters = httpd.counters()
-    assert counters["current_half_open"] <= HALF_OPEN_IN_32_MIB
-    assert counters["syn_cookies_sent"] >= 50_000 - HALF_OPEN_IN_32_MIB
+    assert (counters["current_half_open"], counters["syn_cookies_sent"]) == (room, 0)
+    assert crowd.run("flood", httpd.url(), excess, first=room) == (excess, 0)
+    counters = httpd.counters()
+    assert counters["syn_cookies_sent"] >= excess
     assert counters["current_memory_bytes"] < 1 << 20
 
     with ExitStack() as stack:
