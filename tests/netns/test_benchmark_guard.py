@@ -101,7 +101,7 @@ def test_every_filter_is_timed_and_every_target_judged():
     outcome = run_guard(Sizes(addresses=200, prefixes=4000, sources=1000), settings)
     points = outcome.record["points"]
     assert [point["failure"] for point in points if "failure" in point] == []
-    assert len(points) == 22
+    assert len(points) == 38
     assert all(point["median"] > 0 for point in points)
     assert {target["status"] for target in outcome.record["targets"]} <= {"met", "missed"}
 

@@ -6,7 +6,7 @@ Their addresses are from the whole address space, so they are for BPF_PROG_TEST_
 import random
 import socket
 from collections.abc import Callable, Iterable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import TypeVar
 
@@ -30,6 +30,7 @@ _LENGTHS: Mapping[Family, Mapping[int, int]] = {
 # fmt: on
 _IPV6_ALLOCATIONS = 30_000
 _IPV6_REGISTRIES = (0x200, 0x240, 0x260, 0x280, 0x2A0, 0x2C0)  # the first 12 bits
+_CLUSTERS: Mapping[Family, Prefix] = {4: (0xC612 << 16, 15), 6: (0xFD << 120, 48)}
 
 
 @dataclass(frozen=True)
@@ -39,6 +40,7 @@ class Blocklist:
     allowed: list[Prefix]
     sources: Mapping[str, list[int]]
     """Distinct addresses that are "listed", "unlisted", and listed but "allowed"."""
+    expires: bool = False
 
 
 def packed(family: Family, address: int) -> bytes:
@@ -93,12 +95,45 @@ class _Space:
         return lambda address: any(address >> free in heads for free, heads in networks.items())
 
 
+def _of_addresses(family: Family, addresses: list[int]) -> Blocklist:
+    return Blocklist(
+        family, [(a, _BITS[family]) for a in sorted(addresses)], [], {"listed": addresses}
+    )
+
+
 def addresses_only(family: Family, entries: int) -> Blocklist:
     """Single addresses, each of which is a source once."""
+    return _of_addresses(family, _distinct(entries, _Space(family).address))
+
+
+def clustered(family: Family, entries: int) -> Blocklist:
+    """The same within 198.18.0.0/15 or one /48."""
     space = _Space(family)
-    addresses = _distinct(entries, space.address)
-    listed = space.random.sample(addresses, entries)
-    return Blocklist(family, [(each, _BITS[family]) for each in addresses], [], {"listed": listed})
+    return _of_addresses(family, _distinct(entries, lambda: space.inside([_CLUSTERS[family]])))
+
+
+def expiring(family: Family, entries: int) -> Blocklist:
+    return replace(clustered(family, entries), expires=True)
+
+
+def nested(family: Family, entries: int) -> Blocklist:
+    """Prefixes of every length within one such cluster, around a quarter as many addresses."""
+    space, cluster = _Space(family), _CLUSTERS[family]
+    hosts = clustered(family, entries // 4).sources["listed"]
+    lengths = range(cluster[1], _BITS[family] + 1)
+    blocked = _distinct(
+        entries, lambda: space.around(space.random.choice(hosts), space.random.choice(lengths))
+    )
+    listed = _distinct(entries, lambda: space.inside(blocked))
+    return Blocklist(family, blocked, [], {"listed": listed})
+
+
+def longest_chain(family: Family) -> Blocklist:
+    """A prefix of every length, in both lists, and sources that only the shortest one blocks."""
+    bits = _BITS[family]
+    chain = [(1 << bits - 1, length) for length in range(1, bits + 1)]
+    sources = [3 << bits - 2 | low for low in range(256)]
+    return Blocklist(family, chain, chain[1:], {"listed": sources})
 
 
 def mixed_lengths(family: Family, entries: int, sources: int) -> Blocklist:

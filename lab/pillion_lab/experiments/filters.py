@@ -37,6 +37,7 @@ class Guard:
 
     def __init__(self, stack: ExitStack, settings: Settings, blocklist: Blocklist) -> None:
         self._stack = stack
+        self._expiry = ["--expire", "1d"] if blocklist.expires else []
         self._testbed = stack.enter_context(veth_testbed())
         self._testbed.dut.run(self._command("attach", "--xdp", settings.xdp))
         if blocklist.allowed:
@@ -50,7 +51,7 @@ class Guard:
     def load(self, feed: Path) -> float:
         """Returns the seconds that `pillion block load` took."""
         # A made-up list may well cover the address of whoever runs the lab by ssh.
-        command = [*self._command("block", "load"), "--force", feed]
+        command = [*self._command("block", "load"), *self._expiry, "--force", feed]
         start = time.perf_counter()
         process = self._testbed.dut.start(command)
         status = process.wait(_LONGEST_LOAD_SECONDS)

@@ -8,7 +8,14 @@ from rich.console import Group, RenderableType
 from rich.text import Text
 
 from pillion_lab.errors import LabError
-from pillion_lab.experiments.blocklists import addresses_only, mixed_lengths
+from pillion_lab.experiments.blocklists import (
+    addresses_only,
+    clustered,
+    expiring,
+    longest_chain,
+    mixed_lengths,
+    nested,
+)
 from pillion_lab.experiments.checks import Check, Judged, judge, judged_tables, outcome_of
 from pillion_lab.experiments.comparison import is_chosen
 from pillion_lab.experiments.experiment import Experiment, Outcome, Settings
@@ -20,6 +27,11 @@ from pillion_lab.requirements import require_commands, require_root
 
 _FAMILIES: tuple[Family, ...] = (4, 6)
 _FILTERS = (PILLION, XDP_FILTER, TRIE, EMPTY)
+_AGAINST_XDP_FILTER = {
+    "address": "a listed address",
+    "cluster": "one of a cluster",
+    "repeat": "one frame repeated",
+}
 
 
 @dataclass(frozen=True)
@@ -35,10 +47,24 @@ def _groups(family: Family, sizes: Sizes) -> Iterator[list[CostPoint]]:
         return [CostPoint(each, named) for each in filters]
 
     addresses = partial(addresses_only, family, sizes.addresses)
+    cluster, timed, nest = (
+        partial(m, family, sizes.addresses) for m in (clustered, expiring, nested)
+    )
     prefixes = partial(mixed_lengths, family, sizes.prefixes, sizes.sources)
     tenth = partial(mixed_lengths, family, sizes.prefixes // 10, sizes.sources // 10)
     few, some, many = f"{sizes.addresses:,}", f"{sizes.prefixes // 10:,}", f"{sizes.prefixes:,}"
-    yield points(Task("address", f"{few}: listed", addresses), PILLION, XDP_FILTER, EMPTY)
+    yield [
+        *points(Task("address", f"{few}: listed", addresses), PILLION, XDP_FILTER, EMPTY),
+        *points(Task("cluster", f"{few}: clustered", cluster), PILLION, XDP_FILTER),
+        *points(
+            Task("repeat", f"{few}: one frame, no replay", cluster, is_repeated=True),
+            PILLION,
+            XDP_FILTER,
+        ),
+        *points(Task("expiring", f"{few}: expiring", timed), PILLION),
+        *points(Task("nested", f"{few}: nested", nest), PILLION, TRIE),
+        *points(Task("chain", "the longest chain", partial(longest_chain, family)), PILLION),
+    ]
     yield [
         *points(Task("unlisted", f"{many}: unlisted", prefixes, "unlisted"), PILLION, TRIE, EMPTY),
         *points(Task("listed", f"{many}: listed", prefixes), PILLION, TRIE),
@@ -67,14 +93,15 @@ def _ratio(subject: CostPoint, reference: CostPoint) -> float:
 
 
 def _targets(family: Family) -> Iterator[Check]:
-    address, unlisted = f"address-{family}", f"unlisted-{family}"
+    unlisted = f"unlisted-{family}"
     tenth, whole = (PILLION.name, f"load-tenth-{family}"), (PILLION.name, f"load-all-{family}")
-    yield Check(
-        f"IPv{family}: a listed address / xdp-filter",
-        [(PILLION.name, address), (XDP_FILTER.name, address)],
-        _ratio,
-        at_most=1,
-    )
+    for load, what in _AGAINST_XDP_FILTER.items():
+        yield Check(
+            f"IPv{family}: {what} / xdp-filter",
+            [(PILLION.name, f"{load}-{family}"), (XDP_FILTER.name, f"{load}-{family}")],
+            _ratio,
+            at_most=1,
+        )
     yield Check(
         f"IPv{family}: an unlisted source / one LPM trie",
         [(PILLION.name, unlisted), (TRIE.name, unlisted)],

@@ -15,7 +15,7 @@ from pillion_lab.experiments.blocklists import Blocklist, write_feed
 from pillion_lab.experiments.experiment import Settings
 from pillion_lab.experiments.filters import EMPTY, Filter, Guard
 from pillion_lab.experiments.points import interleave
-from pillion_lab.experiments.replay import Replay
+from pillion_lab.experiments.replay import Repetition, Replay
 from pillion_lab.experiments.samples import Spread, spread_of
 
 
@@ -26,6 +26,8 @@ class Task:
     blocklist: Callable[[], Blocklist]
     sources: str = "listed"
     """Which of the list's sources the frames come from."""
+    is_repeated: bool = False
+    """One frame at a time is repeated, so that every cache is warm."""
     is_loading: bool = False
     """The cost is that of loading the list, not of a frame."""
 
@@ -89,10 +91,13 @@ class _Bench:
                 self._settings.seconds, Action.DROP if drops else Action.PASS
             )
 
-    def _new_replay(self, its: Filter, task: Task) -> Replay:
+    def _new_replay(self, its: Filter, task: Task) -> Replay | Repetition:
         blocklist = self._blocklist(task.blocklist)
         program = self._program(its, task.blocklist)
-        return Replay(self._stack, program, blocklist.family, blocklist.sources[task.sources])
+        sources = blocklist.sources[task.sources]
+        if task.is_repeated and program:
+            return Repetition(program, blocklist.family, sources)
+        return Replay(self._stack, program, blocklist.family, sources)
 
     def _new_feed(self, task: Task) -> Path:
         blocklist = self._blocklist(task.blocklist)

@@ -1,6 +1,7 @@
-"""Time an XDP program under BPF_PROG_TEST_RUN, with another source address in each frame."""
+"""Time an XDP program under BPF_PROG_TEST_RUN, over many source addresses."""
 
 import errno
+import itertools
 import statistics
 import struct
 import time
@@ -21,6 +22,7 @@ _FRAMES = {
     4: bytes.fromhex(f"{_MACS} 0800 45000028 00004000 40060000 00000000 c6120001 {_SEGMENT}"),
     6: bytes.fromhex(f"{_MACS} 86dd 60000000 00140640 {0:032} fd{1:030} {_SEGMENT}"),
 }
+_SOURCE_OFFSETS = {4: 26, 6: 22}
 _FEWEST_FRAMES_A_CALL = 100_000
 
 
@@ -33,8 +35,29 @@ def _word(value: int) -> bytes:
     return struct.pack("I", value)
 
 
+class Repetition:
+    """No driver: the kernel repeats one frame, and each call takes the next source."""
+
+    def __init__(self, subject: Program, family: Family, sources: Sequence[int]) -> None:
+        self._subject = subject
+        self._sources = (packed(family, each) for each in itertools.cycle(sources))
+        self._frame, self._offset = bytearray(_FRAMES[family]), _SOURCE_OFFSETS[family]
+
+    def nanoseconds_a_frame(self, seconds: float, expected: Action) -> float:
+        means: list[int] = []
+        start = time.monotonic()
+        while not means or time.monotonic() - start < seconds:
+            source = next(self._sources)
+            self._frame[self._offset : self._offset + len(source)] = source
+            result = self._subject.run(bytes(self._frame), repeat=_FEWEST_FRAMES_A_CALL)
+            if result.action != expected:
+                raise LabError(f"a repeated frame did not get XDP_{expected.name}")
+            means.append(result.nanoseconds)
+        return statistics.fmean(means)
+
+
 class Replay:
-    """Drives `subject`, or an empty program if that is None. It lasts as long as `stack`."""
+    """Gives each frame the next source. A `subject` of None is an empty program."""
 
     def __init__(
         self, stack: ExitStack, subject: Program | None, family: Family, sources: Sequence[int]
