@@ -172,6 +172,9 @@ static const char *explain_plainly(int error)
                "with 'pillion restore'";
     case -EPROTO:
         return "the lists' maps are not laid out as this build's; use the build that attached them";
+    case -EPERM:
+        return "Linux refuses to let the lists' maps be written; if their owner has frozen them, "
+               "run 'pillion detach' and attach again";
     case -ESTALE:
         return "the XDP program was replaced meanwhile; run the command again";
     case -EINVAL:
