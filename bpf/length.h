@@ -12,14 +12,11 @@
 #include <bpf/bpf_endian.h>
 #include <bpf/bpf_helpers.h>
 
-enum {
-    LONGEST_STANDARD_FRAME = ETH_FRAME_LEN + ETH_FCS_LEN
-};
-
 /*
  * Where returns are guarded against speculation, the helper costs more than parser and blocklist
  * together. So a first buffer of standard size that holds its whole IP packet is taken for the
- * frame.
+ * frame. Drivers fill more than that before they start a second, unless they split off headers;
+ * then only padding behind a packet without payload can be missed.
  */
 static __always_inline __u32 frame_length(struct xdp_md *frame)
 {
@@ -38,8 +35,7 @@ static __always_inline __u32 frame_length(struct xdp_md *frame)
             stated = bpf_ntohs(words[2]) + sizeof(struct ipv6hdr);
         }
         /* A length of 0 stands for the rest of the frame. */
-        if (__builtin_expect(stated - 1 < first - ETH_HLEN && first <= LONGEST_STANDARD_FRAME,
-                             true))
+        if (__builtin_expect(stated - 1 < first - ETH_HLEN && first <= ETH_FRAME_LEN, true))
             return first;
     }
     return bpf_xdp_get_buff_len(frame);
