@@ -75,6 +75,11 @@ static unsigned common_bits(struct list_key a, struct list_key b)
     return a.low != b.low ? 64 + (unsigned)__builtin_clzll(a.low ^ b.low) : ADDRESS_BITS;
 }
 
+static unsigned bits_left_in_half(const struct list_record *record, unsigned skip)
+{
+    return min_u32(section_bits(record->section) - skip, 64 - skip % 64);
+}
+
 static unsigned parts_touched(const struct list_record *record, union list_word node)
 {
     const unsigned fixed = node.node.skip + node.node.width;
@@ -85,6 +90,15 @@ static unsigned parts_touched(const struct list_record *record, union list_word 
     const unsigned span = known < LIST_PART_BITS ? 1U << (LIST_PART_BITS - known) : 1;
     const uint64_t rest = list_key_from(record->key, node.node.skip) << node.node.width;
     return ((1U << span) - 1) << (rest >> (64 - LIST_PART_BITS)) & LIST_ALL_PARTS;
+}
+
+/* Where an address, or its half, ends within the bits that choose a part, some are never chosen. */
+static unsigned parts_in_use(const struct list_record *record, union list_word node)
+{
+    static const uint16_t by_bits_left[] = {0x0001, 0x0101, 0x1111, 0x5555, LIST_ALL_PARTS};
+    const unsigned left = bits_left_in_half(record, node.node.skip) - node.node.width;
+
+    return by_bits_left[min_u32(left, LIST_PART_BITS)];
 }
 
 static void fill_children(const struct builder *builder, union list_word leaf, union list_word node,
@@ -109,7 +123,7 @@ static void fill_children(const struct builder *builder, union list_word leaf, u
             const struct list_record *record = record_at(builder, position);
             if (list_key_from(record->key, skip) >> (64 - width) != child)
                 break;
-            const unsigned touched = parts_touched(record, node);
+            const unsigned touched = parts_touched(record, node) & parts_in_use(record, node);
             is_one_for_each_part &= !(touched & parts) && !(touched & (touched - 1));
             parts |= touched;
         }
@@ -147,7 +161,7 @@ static void divide(const struct builder *builder, union list_word *word, bool is
         return;
 
     const unsigned skip = shared < bits ? shared : bits - 1;
-    const unsigned left_in_half = min_u32(bits - skip, 64 - skip % 64);
+    const unsigned left_in_half = bits_left_in_half(first, skip);
     const unsigned wanted = log2_of(leaf.leaf.count | 2 * FEWEST_CHILDREN);
     const unsigned width = min_u32(builder->is_roomy ? wanted + 2 : wanted - 1, left_in_half);
     if (1U << width > index->word_room - index->word_count)

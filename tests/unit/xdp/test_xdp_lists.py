@@ -144,6 +144,39 @@ def test_xdp_ends_entries_by_itself_and_their_room_is_free(make_lists):
     lists.add(*map(block, hosts(3)))
 
 
+def test_an_entry_under_steady_traffic_ends_on_time(lists):
+    end = now() + 300 * MILLISECOND
+    lists.add(block("198.19.0.7", expires=end), block("198.19.0.8", expires=end + HOUR))
+    while (before := now()) < end + 20 * MILLISECOND:
+        assert lists.drops("198.19.0.8")
+        assert before < end if lists.drops("198.19.0.7") else now() >= end
+
+
+def test_an_old_reading_of_the_clock_is_not_believed(lists):
+    end = now() + 200 * MILLISECOND
+    lists.add(block("198.19.0.7", expires=end), block("198.19.0.8", expires=end + HOUR))
+    clock = lists.mapped("list_clock", 8)
+    sleep_until(end)
+    for second in (0, 2**32 - 1):
+        for source, is_live in (("198.19.0.7", False), ("198.19.0.8", True)):
+            clock[:] = struct.pack("Q", second << 32)
+            assert lists.drops(source) == is_live
+
+
+@pytest.mark.parametrize("first", ["198.18.0.0", "fd00::", "fd00::/64"])
+def test_entries_that_differ_in_their_last_bits_are_told_apart(lists, first):
+    first = ipaddress.ip_network(first)
+    near = [
+        ipaddress.ip_network((first[0] + i * first.num_addresses, first.prefixlen))
+        for i in range(512)
+    ]
+    for size in (32, 64, 128, 256, 512):
+        listed = set(random.Random(size).sample(near[:size], 12))
+        lists.add(*map(block, listed), how="afresh")
+        assert {each for each in near if lists.drops(each[-1])} == listed
+        assert set(lists.counts().values()) == {1}
+
+
 def test_a_chain_of_every_length_is_followed_to_its_end(lists):
     last = ipaddress.ip_address(2**128 - 1)
     end = now() + 300 * MILLISECOND
