@@ -11,7 +11,10 @@
 #include "packet.h"
 
 #include <linux/bpf.h>
+#include <linux/if_ether.h>
+#include <linux/ip.h>
 #include <stdbool.h>
+#include <stddef.h>
 
 #include <bpf/bpf_endian.h>
 #include <bpf/bpf_helpers.h>
@@ -36,8 +39,15 @@ enum {
     JIFFIES_BETWEEN_CHECKS = 64
 };
 
+enum listing {
+    LISTING_NONE,
+    LISTING_BLOCKED,
+    LISTING_SAVED, /* from a block, by an allow entry */
+    LISTING_NOT_ASKED,
+};
+
 int list_allows(__u32 root, __u64 high, __u64 low);
-int list_blocks(__u32 root, __u64 high, __u64 low);
+enum listing listing_of(__u32 root, __u64 high, __u64 low);
 int ban_blocks(__u64 high, __u64 low);
 
 /* `root` is that of the blocklist for the key's family. */
@@ -53,33 +63,31 @@ __noinline int list_allows(__u32 root, __u64 high, __u64 low)
     return true;
 }
 
-/* 1 if it is blocked, -1 if an allow entry saved it, and otherwise 0. */
-__noinline int list_blocks(__u32 root, __u64 high, __u64 low)
+__noinline enum listing listing_of(__u32 root, __u64 high, __u64 low)
 {
     if (!(stages & STAGE_LISTS))
-        return 0;
+        return LISTING_NONE;
     const struct list_record *record = list_find(root, (struct list_key){high, low});
     if (!record)
-        return 0;
+        return LISTING_NONE;
     if (record->meets_allow && list_allows(root, high, low))
-        return -1;
+        return LISTING_SAVED;
     list_count(record);
-    return 1;
+    return LISTING_BLOCKED;
 }
 
-/* The same, but mostly without a call, which costs more than the search where returns are guarded.
- */
-static __always_inline int list_blocks_quickly(__u32 root, __u64 high, __u64 low)
+/* Mostly without a call, which costs more than the search where returns are guarded. */
+static __always_inline enum listing quick_listing_of(__u32 root, __u64 high, __u64 low)
 {
     const struct list_record *record;
     const bool is_known = list_find_quickly(root, (struct list_key){high, low}, &record);
 
     if (__builtin_expect(!is_known || (record && record->meets_allow), false))
-        return list_blocks(root, high, low);
+        return listing_of(root, high, low);
     if (!record)
-        return 0;
+        return LISTING_NONE;
     list_count(record);
-    return 1;
+    return LISTING_BLOCKED;
 }
 
 static __always_inline bool is_ipv4_mapped(__u64 high, __u64 low)
@@ -89,7 +97,14 @@ static __always_inline bool is_ipv4_mapped(__u64 high, __u64 low)
 
 static __always_inline __u32 list_first_root(void)
 {
-    return bank_in_force(&list_edition) * LIST_SECTIONS;
+    __u32 root = 0;
+
+    /* A branch, so that the CPU can start the search before it has read the edition. */
+    if (bank_in_force(&list_edition)) {
+        root = LIST_SECTIONS;
+        asm volatile("" : "+r"(root));
+    }
+    return root;
 }
 
 static __always_inline struct ban_summary *summary_of_bans(void)
@@ -136,20 +151,35 @@ static __always_inline __u64 source_half(const struct packet *packet, int word)
     return (__u64)bpf_ntohl(packet->source[word]) << 32 | bpf_ntohl(packet->source[word + 1]);
 }
 
-/* Returns as list_blocks does. */
-static __always_inline int judge_by_lists(const struct packet *packet)
+/* Before the parser, whose work a blocked frame does not need. It asks for untagged IPv4 only. */
+static __always_inline enum listing listing_before_parsing(const struct xdp_md *frame)
+{
+    const char *start = (const char *)(long)frame->data;
+    const __be16 *ethertype = (const void *)(start + offsetof(struct ethhdr, h_proto));
+    const struct iphdr *ip = (const void *)(start + ETH_HLEN);
+
+    if (!(stages & STAGE_LISTS) || (const char *)(ip + 1) > (const char *)(long)frame->data_end)
+        return LISTING_NOT_ASKED;
+    if (__builtin_expect(*ethertype != bpf_htons(ETH_P_IP) || ip->version != 4 || ip->ihl < 5,
+                         false))
+        return LISTING_NOT_ASKED;
+    const __u64 source = bpf_ntohl(ip->saddr);
+    return quick_listing_of(list_first_root(), source << 32, 0);
+}
+
+static __always_inline enum listing listing_after_parsing(const struct packet *packet)
 {
     const __u32 root = list_first_root();
-
-    if (packet->destination.ip_version == 4)
-        return list_blocks_quickly(root, (__u64)bpf_ntohl(packet->source[3]) << 32, 0);
-
     const __u64 high = source_half(packet, 0);
     const __u64 low = source_half(packet, 2);
-    const int judgement = list_blocks_quickly(root | SECTION_IPV6, high, low);
+    enum listing listing = LISTING_NONE;
+
+    if (packet->destination.ip_version == 6)
+        listing = quick_listing_of(root | SECTION_IPV6, high, low);
     /* To a dual-stack UDP socket, IPv6 from ::ffff:a.b.c.d is IPv4 (RFC 4942 §2.2). It is both. */
-    return judgement <= 0 && is_ipv4_mapped(high, low) ? list_blocks(root, low << 32, 0)
-                                                       : judgement;
+    if (listing != LISTING_BLOCKED && is_ipv4_mapped(high, low))
+        return listing_of(root, low << 32, 0);
+    return listing;
 }
 
 static __always_inline bool can_be_blocked(const struct packet *packet)
@@ -157,12 +187,13 @@ static __always_inline bool can_be_blocked(const struct packet *packet)
     return packet->destination.ip_version && !(packet->traits & TRAIT_NEIGHBOUR_DISCOVERY);
 }
 
-static __always_inline bool is_blocked(const struct packet *packet)
+static __always_inline bool is_blocked(const struct packet *packet, enum listing listing)
 {
-    if (stages & STAGE_LISTS && can_be_blocked(packet)) {
-        const int judgement = judge_by_lists(packet);
-        if (judgement)
-            return judgement > 0;
+    if (stages & STAGE_LISTS) {
+        if (listing == LISTING_NOT_ASKED && can_be_blocked(packet))
+            listing = listing_after_parsing(packet);
+        if (listing == LISTING_BLOCKED || listing == LISTING_SAVED)
+            return listing == LISTING_BLOCKED;
     }
     const struct ban_summary *summary = summary_of_bans();
     if (__builtin_expect(!summary || !summary->last_expiry_ns, true))

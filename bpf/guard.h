@@ -49,9 +49,10 @@ __noinline int may_hide_from_guard(__u32 traits)
     return (traits & TRAIT_HIDES_ADDRESSES && someone_is_blocked()) || someone_drops_udp();
 }
 
-static __always_inline enum reason guard(struct xdp_md *frame, struct packet *packet)
+static __always_inline enum reason guard(struct xdp_md *frame, struct packet *packet,
+                                         enum listing listing)
 {
-    if (is_blocked(packet))
+    if (is_blocked(packet, listing))
         return REASON_BLOCKED;
     if (stages & STAGE_RULES) {
         const enum reason reason = apply_rules(frame, packet);

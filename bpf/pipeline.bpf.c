@@ -17,10 +17,14 @@ int pillion(struct xdp_md *frame);
 SEC("xdp.frags")
 int pillion(struct xdp_md *frame)
 {
+    const enum listing listing = listing_before_parsing(frame);
+    if (listing == LISTING_BLOCKED)
+        return verdict(REASON_BLOCKED, frame_length(frame));
+
     struct packet packet;
     parse(frame, &packet);
 
-    enum reason reason = guard(frame, &packet);
+    enum reason reason = guard(frame, &packet, listing);
     if (stages & STAGE_USER && reason == REASON_NONE)
         reason = run_user_stage(frame, &packet);
     if (stages & STAGE_SCRUB && reason == REASON_NONE)
