@@ -13,10 +13,21 @@ enum {
      */
     US_PER_UNANSWERED = 1000000 / 32,
     CALM_US = 5000000,
+    /*
+     * So many answers are addressed as any other frame, by all workers together. Each may have
+     * Linux look for a neighbour for 3 s, and by default it has room for 1024.
+     */
+    UNSUSPECTED_HALF_OPEN = 512,
+    LOOKUPS_A_SECOND = 64,
 };
 
 _Static_assert((int)COOKIE_PERIOD_BITS == (int)TCP_COOKIE_PERIOD_BITS, "XDP changes keys with us");
 _Static_assert((int)COOKIE_OFFERS >= (int)MAX_LISTENERS, "an offer for each listener");
+
+static uint32_t share_of(const struct pillion_worker *worker, uint32_t total)
+{
+    return max_u32(total / worker->stack->worker_count, 1);
+}
 
 void floods_join(struct pillion_worker *worker, struct tcp_config *config,
                  const struct pillion_options *options)
@@ -30,6 +41,8 @@ void floods_join(struct pillion_worker *worker, struct tcp_config *config,
     }
     config->sequence_key = floods->sequence_key;
     config->cookie_key = floods->cookie_key;
+    config->max_unsuspected = share_of(worker, UNSUSPECTED_HALF_OPEN);
+    worker->hasty_hops.lookups_a_second = share_of(worker, LOOKUPS_A_SECOND);
     worker->floods_due = NEVER;
 }
 

@@ -29,7 +29,7 @@ struct floods {
     struct flood of[MAX_LISTENERS];
 };
 
-/* Gives a new worker the keys of worker 0. */
+/* Gives a new worker the keys of worker 0, and its share of the limits. */
 void floods_join(struct pillion_worker *worker, struct tcp_config *config,
                  const struct pillion_options *options);
 /* For a worker that has sent a cookie, and then at its `floods_due`. Takes the stack's lock. */

@@ -5,11 +5,6 @@
  */
 #include "runtime/next_hop.h"
 
-enum {
-    /* So many are treated as any other frame. */
-    LOOKUPS_A_SECOND = 64
-};
-
 /* Flows of one class match the same rules and routes. False if the routes are too many to tell. */
 static bool find_class(struct paths *paths, const struct route_key *key, struct route_key *class)
 {
@@ -57,7 +52,8 @@ enum frame_fate next_hop_address_in_haste(struct pillion_worker *worker,
     struct route_key class;
 
     /* A policy's refusal, and the program's own routes, cost no query. */
-    if (allowance_take(&worker->hasty_hops.lookups, LOOKUPS_A_SECOND, worker->now) ||
+    if (allowance_take(&worker->hasty_hops.lookups, worker->hasty_hops.lookups_a_second,
+                       worker->now) ||
         !paths->rules.are_known || !ipsec_allows_clear(&paths->ipsec, &key.flow) ||
         overrides_find(&paths->private_routes, &key.flow.remote))
         return next_hop_address(worker, frame, false);

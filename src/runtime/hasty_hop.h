@@ -11,6 +11,7 @@ enum {
 
 struct hasty_hops {
     struct allowance lookups;
+    uint32_t lookups_a_second;
     struct hasty_hop {
         struct route_key class;
         uint32_t generation; /* of the paths */

@@ -3,9 +3,7 @@
 #include "tcp/connection.h"
 
 enum {
-    /* With more half-open entries than these, a listener's SYNs may well be forged. */
-    SUSPECT_HALF_OPEN = 512,
-    /* It may have these whatever its backlog. */
+    /* A listener may have these half-open entries whatever its backlog. */
     ASSURED_HALF_OPEN = 4096,
     /* In a flood, how long an entry outlives its next time-out. */
     FLOOD_GRACE = SECONDS(3),
@@ -47,7 +45,8 @@ static void send_syn_ack(struct tcp_stack *stack, const struct half_open *half)
 {
     struct segment_header syn_ack =
         make_syn_ack(stack, half->listener, &half->entry.flow, &half->handshake);
-    if (unlikely(half->listener->half_open > SUSPECT_HALF_OPEN))
+    uint32_t usual = stack->config.max_unsuspected;
+    if (unlikely(half->listener->half_open > usual && usual != 0))
         reply_in_haste(stack, &half->entry.flow, half->sender, &syn_ack);
     else
         reply_queue(stack, &half->entry.flow, &syn_ack);

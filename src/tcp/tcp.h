@@ -54,6 +54,8 @@ struct tcp_config {
     uint32_t max_fin_wait_2; /* delivered; it is forgotten */
     uint32_t max_time_wait;
     uint32_t max_stray_resets; /* a second, for segments of no connection; 0 for any number */
+    /* A listener's SYN-ACKs are hasty while it has more half-open entries; 0 for never. */
+    uint32_t max_unsuspected;
     bool trust_unfinished_checksums;
 };
 

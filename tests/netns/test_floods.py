@@ -206,13 +206,13 @@ def test_cookies_stay_in_the_worker_and_follow_the_routes(testbed, serve, cause)
 
 
 @native
-@pytest.mark.parametrize("way", ["multipath", "on-link"])
-def test_forged_sources_cost_the_worker_no_lookups(testbed, serve, way):
+@pytest.mark.parametrize(("way", "workers"), [("multipath", 1), ("on-link", 2)])
+def test_forged_sources_cost_the_workers_no_lookups(testbed, serve, way, workers):
     device, peer = testbed.dut.interface.name, testbed.peer.address()
     hops = f"nexthop via {peer} nexthop via 198.18.0.77" if way == "multipath" else f"dev {device}"
     ip(testbed.dut, f"neighbour add 198.18.0.77 lladdr 02:00:00:00:00:77 dev {device}")
     ip(testbed.dut, f"route replace {SPOOFED[4]} {hops}")
-    server = serve(IN_WORKER)
+    server = serve(IN_WORKER, "--cores", workers, "--memory", 16 * workers)
     started = time.monotonic()
     with ExitStack() as floods:
         for kind in ("syn", "ack", "rst"):
@@ -221,10 +221,11 @@ def test_forged_sources_cost_the_worker_no_lookups(testbed, serve, way):
         assert_clients_are_served(testbed, server)
     counters, seconds = server.counters(), time.monotonic() - started + 1
     # The first 512 half-open connections, and then 64 frames a second; each may take two queries.
+    # That is for all workers together, since Linux has room for 1024 neighbours.
     usual = 512 + 64 * seconds
     assert counters["route_queries"] <= 2 * usual + 20
     assert counters["frames_held_for_neighbour"] <= usual
-    assert counters["resets_sent"] <= 5000 * seconds
+    assert counters["resets_sent"] <= 5000 * workers * seconds
 
 
 @pytest.mark.unsanitized("their shadow memory counts as resident")
