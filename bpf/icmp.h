@@ -68,8 +68,9 @@ static __always_inline __u32 quoted_ipv6_size(struct xdp_md *frame, __u32 offset
 }
 
 /*
- * No router forwards a hop limit of 255 (RFC 4861 §3.1), or a link-local source. A switch stops
- * sending solicitations to a host that leaves its listener queries unanswered (RFC 4541 §3).
+ * No router forwards a hop limit of 255 (RFC 4861 §3.1). Some do forward a link-local source, but
+ * not to a group. A switch stops sending solicitations to a host that leaves its listener queries
+ * unanswered (RFC 4541 §3).
  */
 static __always_inline bool is_from_neighbour(struct xdp_md *frame, __u8 type,
                                               const struct packet *packet)
@@ -83,7 +84,8 @@ static __always_inline bool is_from_neighbour(struct xdp_md *frame, __u8 type,
     if (packet->traits & TRAIT_FIRST_FRAGMENT)
         return false;
     if (type == ICMP6_LISTENER_QUERY)
-        return (packet->source[0] & bpf_htonl(0xffc00000)) == bpf_htonl(0xfe800000);
+        return (packet->source[0] & bpf_htonl(0xffc00000)) == bpf_htonl(0xfe800000) &&
+               bpf_ntohl(packet->destination.address[0]) >> 24 == 0xff;
     return type >= ICMP6_ROUTER_SOLICITATION && type <= ICMP6_REDIRECT &&
            read_header(frame, packet->network_offset + 4, &ip, sizeof(ip)) && ip.hop_limit == 255;
 }

@@ -24,7 +24,6 @@
 enum {
     MAX_VLAN_TAGS = 8,
     MAX_EXTENSION_HEADERS = 8,
-    FRAGMENT_UNIT = 8,
     IPV6_MORE_FRAGMENTS = 1, /* RFC 8200 §4.5 */
 };
 
@@ -297,9 +296,8 @@ static __always_inline void parse(struct xdp_md *frame, struct packet *packet)
 {
     struct link_tail ethernet;
 
-    *packet = (struct packet){.protocol = PROTOCOL_UNKNOWN,
-                              .for_linux = REASON_NONE,
-                              .length = frame_length(frame)};
+    *packet = (struct packet){
+        .protocol = PROTOCOL_UNKNOWN, .for_linux = REASON_NONE, .length = frame_length(frame)};
     if (!read_header(frame, ETH_HLEN - sizeof(ethernet), &ethernet, sizeof(ethernet)))
         leave_to_linux(packet, REASON_MALFORMED);
     else if (__builtin_expect(ethernet.ethertype == bpf_htons(ETH_P_IP), true))

@@ -13,6 +13,7 @@
 #include <bpf/bpf_helpers.h>
 
 enum {
+    FRAGMENT_UNIT = 8,
     IPV4_MORE_FRAGMENTS = 0x2000,  /* RFC 791 §3.1 */
     IPV4_FRAGMENT_OFFSET = 0x1fff, /* RFC 791 §3.1 */
     IPV6_FRAGMENT_OFFSET = 0xfff8, /* RFC 8200 §4.5 */
@@ -52,6 +53,13 @@ static __always_inline bool read_header(struct xdp_md *frame, __u32 offset, void
     return true;
 }
 
+/* Linux cuts a first fragment to whole units, and takes the bytes in that place from the next. */
+static __always_inline __u32 ipv4_bytes_kept(const struct packet *packet, __u32 header, __u32 total)
+{
+    const bool is_cut = packet->traits & TRAIT_FIRST_FRAGMENT && total > header;
+    return is_cut ? total - (total - header) % FRAGMENT_UNIT : total;
+}
+
 /*
  * Where the IP packet ends by its own account. What follows is padding, which its receiver never
  * reads. Linux takes a length of 0 as the rest of the frame, for jumbograms and large offloads.
@@ -60,7 +68,8 @@ static __always_inline __u32 end_of_ip(struct xdp_md *frame, const struct packet
 {
     const __u32 offset = packet->network_offset;
     struct {
-        __be16 before;
+        __u8 version_and_words;
+        __u8 before;
         __be16 ipv4_total;
         __be16 ipv6_payload;
         __be16 after;
@@ -70,7 +79,9 @@ static __always_inline __u32 end_of_ip(struct xdp_md *frame, const struct packet
                              : read_header(frame, offset, &ip, sizeof(ip))))
         return packet->length;
     if (packet->destination.ip_version == 4)
-        return ip.ipv4_total ? offset + bpf_ntohs(ip.ipv4_total) : packet->length;
+        return ip.ipv4_total ? offset + ipv4_bytes_kept(packet, (ip.version_and_words & 0xf) * 4,
+                                                        bpf_ntohs(ip.ipv4_total))
+                             : packet->length;
     return ip.ipv6_payload ? offset + sizeof(struct ipv6hdr) + bpf_ntohs(ip.ipv6_payload)
                            : packet->length;
 }

@@ -33,11 +33,14 @@ static __always_inline __u64 ticks_now(void)
     return bpf_ktime_get_ns() * RULE_TICKS_PER_NS;
 }
 
-/* The clock wraps after two years, so more than can have been run up is a time in the past. */
+/*
+ * The clock wraps after two years, so more than can have been run up is a time in the past. Just
+ * before that, an unused bucket's 0 would seem to lie ahead.
+ */
 static __always_inline __u64 debt_of(__u64 paid_until, __u64 now, __u64 tolerance)
 {
     const __u64 debt = paid_until - now;
-    return debt > tolerance + 3600 * RULE_TICKS_PER_SECOND ? 0 : debt;
+    return !paid_until || debt > tolerance + 3600 * RULE_TICKS_PER_SECOND ? 0 : debt;
 }
 
 /* CPUs that race may each pass a packet too many, which later packets pay for. */

@@ -53,8 +53,8 @@ static __always_inline void show_tcp_flags(struct xdp_md *frame, const struct pa
     terms->mask |= FACT_TCP_FLAGS;
 }
 
-/* That of the whole datagram, which only UDP tells. Others are no shorter than this piece. */
-static __always_inline struct rule_range length_at_first(struct xdp_md *frame,
+/* Only a UDP header tells it, and may lie. A datagram is no shorter than any piece of it. */
+static __always_inline struct rule_range datagram_length(struct xdp_md *frame,
                                                          const struct packet *packet, __u32 end)
 {
     const __u32 start =
@@ -63,8 +63,7 @@ static __always_inline struct rule_range length_at_first(struct xdp_md *frame,
     union header_word word;
 
     if (packet->protocol == IPPROTO_UDP && udp && udp + UDP_HEADER_SIZE <= end &&
-        read_header(frame, udp + 4, &word, sizeof(word)) &&
-        bpf_ntohs(word.halves[0]) >= UDP_HEADER_SIZE)
+        read_header(frame, udp + 4, &word, sizeof(word)) && udp + bpf_ntohs(word.halves[0]) >= end)
         return exactly(udp - start + bpf_ntohs(word.halves[0]));
     return (struct rule_range){exactly(end - start).least, 0xffff};
 }
@@ -78,9 +77,9 @@ static __always_inline void show_terms(struct xdp_md *frame, const struct packet
 
     *terms = (struct rule_terms){packet->destination.ip_version == 6 ? FACT_IPV6 : 0, FACT_IPV6,
                                  any, any, any};
-    if (packet->traits & TRAIT_FIRST_FRAGMENT)
-        terms->length = length_at_first(frame, packet, end);
-    else if (!(packet->traits & TRAIT_LATER_FRAGMENT))
+    if (packet->traits & (TRAIT_FIRST_FRAGMENT | TRAIT_LATER_FRAGMENT))
+        terms->length = datagram_length(frame, packet, end);
+    else
         terms->length = exactly(end - packet->network_offset);
     if (packet->traits & TRAIT_AUTHENTICATED) {
         terms->facts |= FACT_AUTHENTICATED;
@@ -147,6 +146,9 @@ static __noinline bool share_terms(const struct rule_bank *bank, const struct pa
     if (datagram->hash != hash >> 32 ||
         (datagram->terms.facts ^ terms->facts) & terms->mask & (FACT_PROTOCOL | FACT_IPV6))
         return false;
+    const struct rule_range own_length = terms->length;
     *terms = datagram->terms;
+    if (own_length.least > terms->length.most)
+        terms->length = own_length;
     return true;
 }

@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: MIT OR GPL-2.0-only */
-/* The rules: the first that matches a frame decides. docs/rules.md says how fragments fare. */
+/* The rules: the first that drops or passes a frame decides. See docs/rules.md. */
 #pragma once
 
 #include "constants.h"
@@ -35,7 +35,7 @@ struct rule_walk {
     __u32 length;
     enum reason reason;
     __u32 is_stray;      /* a later fragment whose first has not been seen */
-    __u32 may_be_wanted; /* a stray that a rule would let through, if its first fragment fits */
+    __u32 may_be_wanted; /* a stray that a rule would pass, if its first fragment fits */
 };
 
 struct rule_search {
@@ -57,16 +57,6 @@ static __always_inline bool is_spared_as_stray(const struct rule_walk *walk)
            pay_in_slot(RULE_SLOT_STRAYS, interval, RULE_TICKS_PER_SECOND - interval);
 }
 
-static __always_inline enum reason
-reason_of(const struct rule_walk *walk, const struct rule_bank *bank, const struct rule_entry *rule)
-{
-    if (rule->action == RULE_DROP)
-        return !rule->is_dry_run && is_spared_as_stray(walk) ? REASON_NONE : REASON_RULE;
-    if (rule->action == RULE_LIMIT && !is_within_limit(bank, rule, &walk->subject))
-        return REASON_LIMIT;
-    return REASON_NONE;
-}
-
 static __always_inline int decide(struct rule_walk *walk, const struct rule_entry *rule,
                                   enum reason reason)
 {
@@ -81,7 +71,7 @@ static __always_inline int decide(struct rule_walk *walk, const struct rule_entr
         else if (reason != REASON_NONE)
             counts->dropped++;
     }
-    if (rule->is_dry_run)
+    if (rule->is_dry_run || (rule->action == RULE_LIMIT && reason == REASON_NONE))
         return WALK_ON;
     walk->reason = reason;
     return WALK_ENDS;
@@ -99,15 +89,20 @@ __noinline int try_rule(struct rule_walk *walk, __u32 index)
     if (!bank)
         return WALK_ENDS;
     const struct rule_entry *rule = &bank->entries[index % RULES_MAX];
+    const bool is_certain = rule_fit(rule, &walk->subject) == FIT_YES;
 
-    if (rule_fit(rule, &walk->subject) == FIT_YES)
-        return decide(walk, rule, reason_of(walk, bank, rule));
     /* A packet gains nothing by hiding. A stray cannot help it, and is of no use on its own. */
-    if (!walk->is_stray)
-        return rule->action == RULE_PASS ? WALK_ON : decide(walk, rule, REASON_HIDDEN);
-    if (rule->action != RULE_DROP && !rule->is_dry_run)
-        walk->may_be_wanted = true;
-    return WALK_ON;
+    if (!is_certain && (walk->is_stray || rule->action == RULE_PASS)) {
+        if (walk->is_stray && rule->action == RULE_PASS && !rule->is_dry_run)
+            walk->may_be_wanted = true;
+        return WALK_ON;
+    }
+    if (rule->action == RULE_LIMIT)
+        return decide(walk, rule,
+                      is_within_limit(bank, rule, &walk->subject) ? REASON_NONE : REASON_LIMIT);
+    if (rule->action == RULE_PASS || (!rule->is_dry_run && is_spared_as_stray(walk)))
+        return decide(walk, rule, REASON_NONE);
+    return decide(walk, rule, is_certain ? REASON_RULE : REASON_HIDDEN);
 }
 
 static long try_some_rules(__u32 call, void *context)

@@ -70,8 +70,9 @@ static int add_main(int argc, char **argv)
     const struct command command = {
         .name = "pillion rule add",
         .synopsis = "--dev IF drop|pass|limit [FLAG]...",
-        .description = "Adds a rule, and prints its id. The first rule that matches a packet "
-                       "decides.",
+        .description = "Adds a rule, and prints its id. The first drop or pass that matches a "
+                       "packet decides.\nA limit drops what exceeds its rate, and leaves the rest "
+                       "to the later rules.",
         .flags = flags,
         .flag_count = sizeof(flags) / sizeof(*flags),
         .operand_name = "action (drop, pass or limit)",

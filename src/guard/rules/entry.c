@@ -149,7 +149,7 @@ const struct rule *rules_threat(const struct rule_set *rules, const struct flow 
             return rule;
         if (fit != FIT_NO && rule->action == RULE_LIMIT && (!limit || rule->rate < limit->rate))
             limit = rule;
-        if (fit == FIT_YES)
+        if (fit == FIT_YES && rule->action == RULE_PASS)
             break;
     }
     return limit;

@@ -1,9 +1,10 @@
 """What docs/rules.md says that the rules do, in plain Python. None stands for "cannot be told"."""
 
+from collections import Counter
 from dataclasses import dataclass, replace
 from ipaddress import IPv4Network, IPv6Network
 
-from rule_rig import HIDDEN, RULE
+from rule_rig import HIDDEN, LIMIT, RULE
 from xdp_model import AH, TCP, UDP, number, read
 
 FLAG_NAMES = ["fin", "syn", "rst", "psh", "ack", "urg", "ece", "cwr"]
@@ -13,7 +14,7 @@ STRAY = "stray"
 
 @dataclass(frozen=True)
 class Rule:
-    action: str  # a limit is one that is never reached
+    action: str
     is_dry_run: bool = False
     proto: int | None = None
     src: IPv4Network | IPv6Network | None = None
@@ -23,9 +24,13 @@ class Rule:
     length: range | None = None
     tcp_set: int = 0
     tcp_clear: int = 0
+    burst: int = 1  # a limit's; the model holds for the second in which it earns nothing
+    is_per_source: bool = False
 
     def words(self):
-        words = [self.action] + ["--rate 1000000"] * (self.action == "limit")
+        words = [self.action]
+        if self.action == "limit":
+            words += [f"--rate 1 --burst {self.burst}"] + ["--per-source"] * self.is_per_source
         for name in "proto", "src", "dst", "sport", "dport", "length":
             value = getattr(self, name)
             if value is not None:
@@ -63,10 +68,8 @@ def shown_by(packet):
         shown = replace(shown, flags=data[13])
     if packet.position is None:
         return replace(shown, length=exactly(packet.length))
-    if packet.position:
-        return shown
     fragment_header = 8 if packet.address.version == 6 else 0
-    if packet.protocol == UDP and len(data) >= 8 and number(data, 4) >= 8:
+    if packet.protocol == UDP and 8 <= len(data) <= number(data, 4):
         return replace(shown, length=exactly(packet.headers - fragment_header + number(data, 4)))
     return replace(shown, length=range(exactly(packet.length - fragment_header)[0], 65536))
 
@@ -108,6 +111,15 @@ class Model:
 
     def __init__(self):
         self._datagrams = {}
+        self._paid = Counter()
+
+    def renew_limits(self):
+        self._paid.clear()
+
+    def _is_within(self, index, rule, source):
+        sender = source.packed[:8] if rule.is_per_source else None
+        self._paid[index, sender] += 1
+        return self._paid[index, sender] <= rule.burst
 
     def _recall(self, packet, shown):
         """What is known of the packet, and whether it is a stray."""
@@ -118,7 +130,8 @@ class Model:
             return shown, False
         first = self._datagrams.get(key)
         if first and packet.protocol in (None, first.protocol):
-            return first, False
+            is_longer = shown.length[0] > first.length[-1]
+            return replace(first, length=shown.length) if is_longer else first, False
         return shown, True
 
     def outcome(self, rules, frame):
@@ -131,11 +144,14 @@ class Model:
         for index, rule in enumerate(rules):
             answer = fit(rule, packet, shown)
             if answer is None and is_stray:
-                may_be_wanted |= rule.action != "drop" and not rule.is_dry_run
+                may_be_wanted |= rule.action == "pass" and not rule.is_dry_run
             elif answer or (answer is None and rule.action != "pass"):
                 counted.append(index)
-                if rule.is_dry_run:
+                is_within = rule.action == "limit" and self._is_within(index, rule, packet.source)
+                if rule.is_dry_run or is_within:
                     continue
+                if rule.action == "limit":
+                    return LIMIT, counted
                 if answer is None:
                     return HIDDEN, counted
                 dropped = STRAY if may_be_wanted else RULE

@@ -7,6 +7,7 @@ import shutil
 import struct
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
+from tempfile import NamedTemporaryFile
 
 from xdp_rig import COUNTERS, judge, u32
 
@@ -16,6 +17,7 @@ from pillion_lab.testbed import LinkOptions
 from pillion_lab.veth import veth_testbed
 
 RULE, LIMIT, HIDDEN = "xdp_dropped_rule", "xdp_dropped_limit", "xdp_dropped_hidden_headers"
+_MAP_INFO = struct.Struct("24x16s")  # struct bpf_map_info, as far as its name
 _POSSIBLE_CPUS = int(Path("/sys/devices/system/cpu/possible").read_text().split("-")[-1]) + 1
 
 
@@ -34,6 +36,13 @@ class Ruled:
 
     def add(self, *rules):
         return [int(self.guard.run("rule add", *rule.split()).stdout) for rule in rules]
+
+    def replace(self, *rules):
+        """All at once, which is quicker than a command for each."""
+        with NamedTemporaryFile("w") as state:
+            state.writelines(["pillion-state 1\n", *(f"rule {rule}\n" for rule in rules), "end\n"])
+            state.flush()
+            self.guard.run("restore", state.name)
 
     def listed(self, *keys):
         rules = json.loads(self.guard.run("rule list", "--json").stdout)["rules"]
@@ -56,18 +65,16 @@ class Ruled:
 
     def _open_map(self, name):
         bpftool = shutil.which("bpftool", path=f"{os.environ['PATH']}:/usr/sbin:/sbin")
-
-        def show(kind, number):
-            return json.loads(
-                self.guard.host.run([bpftool, "-j", kind, "show", "id", number]).stdout
-            )
-
-        number = next(
-            n for n in show("prog", self._id)["map_ids"] if show("map", n)["name"] == name
-        )
-        descriptor = self._libbpf.bpf_map_get_fd_by_id(number)
-        self._stack.callback(os.close, descriptor)
-        return descriptor
+        shown = self.guard.host.run([bpftool, "-j", "prog", "show", "id", self._id]).stdout
+        for number in json.loads(shown)["map_ids"]:
+            descriptor = self._libbpf.bpf_map_get_fd_by_id(number)
+            self._stack.callback(os.close, descriptor)
+            info = ctypes.create_string_buffer(_MAP_INFO.size)
+            size = ctypes.c_uint32(len(info))
+            assert self._libbpf.bpf_obj_get_info_by_fd(descriptor, info, ctypes.byref(size)) == 0
+            if _MAP_INFO.unpack(info)[0].rstrip(b"\0") == name.encode():
+                return descriptor
+        raise LookupError(name)
 
 
 @contextmanager

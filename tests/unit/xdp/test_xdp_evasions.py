@@ -75,6 +75,8 @@ HIDING = {
     "split-chain-padded": fragments(6, 60, SPLIT_CHAIN, [8], NOTHING_MORE)[0],
     "chain-ends-before-ports": fragments(6, 60, SPLIT_CHAIN, [16], HARMLESS)[0],
     "nested-fragment": frame(ip(6), IPv6ExtHdrFragment(m=1), IPv6ExtHdrFragment(offset=9, nh=6)),
+    # Linux cuts a first fragment to a multiple of 8 bytes, and takes the rest from the next.
+    "flags-in-odd-tail": frame(ip(4, flags="MF"), AH(nh=6, payloadlen=1), SYN[:4] + HARMLESS[4:16]),
     "ports-in-padding": frame(ip(4, proto=6)) + HARMLESS,
     **{
         f"{name}-ipv{family}": fragments(family, 6, SYN, *arguments)[piece]
@@ -96,7 +98,7 @@ HIDING = {
         (["pass --dport 22", "drop --dport 23 --tcp-set syn --dry-run"], []),
         (["drop --dport 23 --tcp-set syn --src 198.19.0.0/16"], ["nine-tags"]),
         (["drop --dport 23 --tcp-set syn"], HIDING),
-        (["pass --dport 22", "limit --dport 23 --tcp-set syn --rate 1000"], HIDING),
+        (["limit --rate 1000"], ["nine-tags"]),
     ],
     ids=["no-rule", "none-that-drops", "for-another-source", "drop", "limit"],
 )
@@ -104,6 +106,12 @@ def test_what_hides_is_dropped_while_a_rule_might_have_dropped_it(ruled, rules, 
     ruled.add(*rules)
     verdicts = {name: ruled.judge(hiding) for name, hiding in HIDING.items()}
     assert verdicts == {name: HIDDEN if name in dropped else None for name in HIDING}
+
+
+def test_what_hides_counts_against_a_limit_that_it_might_fit(ruled):
+    ruled.add("pass --dport 22", "limit --dport 23 --tcp-set syn --rate 1000")
+    assert {ruled.judge(one) for name, one in HIDING.items() if name != "nine-tags"} == {None}
+    assert ruled.listed("packets") == [0, len(HIDING) - 1]
 
 
 def test_hiding_earns_no_pass(ruled):
@@ -144,6 +152,14 @@ def test_length_is_that_of_the_whole_datagram(ruled, family):
         pieces = fragments(family, 17, datagram(53, size), [104, 2000])
         assert {ruled.judge(piece) for piece in pieces} == {verdict}
     assert ruled.judge(fragments(family, 1, bytes(ICMP()) + bytes(4000), [104])[0]) == HIDDEN
+
+
+def test_udp_header_cannot_make_a_fragment_shorter_than_it_is(ruled, family):
+    ruled.add("drop --length 1000-65535")
+    lying = datagram(53, 100) + bytes(2900)
+    assert ruled.judge(fragments(family, 17, lying, [1400])[0]) == RULE
+    pieces = fragments(family, 17, lying, [16, 1400])
+    assert [ruled.judge(piece) for piece in pieces] == [None, RULE, RULE]
 
 
 def test_padding_is_no_part_of_the_length(ruled):

@@ -144,6 +144,9 @@ def test_cutting_ones_own_ssh_session_needs_force(ruled, build, family, variable
     for match in [*cutting, "--tcp-set psh", "--length 100-200"]:
         assert "ssh session" in add(f"drop {match}", status=1).stderr
     add("limit --rate 1", status=1)
+    generous = add("limit --rate 5000").stdout.strip()
+    add("drop", status=1)
+    remote.run("rule del", generous)
     for match in "--proto udp", "--dport 23", "--tcp-set syn", "--src 198.19.0.0/16":
         assert not add(f"drop {match}").stderr
     remote.run("rule enforce", add("drop --dry-run").stdout.strip(), status=1)

@@ -10,7 +10,7 @@ import pytest
 from hypothesis import HealthCheck, Phase, given, settings
 from hypothesis import strategies as st
 from rule_model import STRAY, Model, Rule
-from rule_rig import HIDDEN, RULE
+from rule_rig import HIDDEN, LIMIT, RULE
 from xdp_model import AH, ICMP, TCP, UDP, read
 from xdp_strategies import ADDRESSES, PORTS, frames, mostly
 
@@ -47,6 +47,8 @@ def rules(draw):
         length=draw(perhaps(ranges([0, 40, 41, 60, 100, 65535]), odds=4)),
         tcp_set=tcp_set,
         tcp_clear=draw(flags) & ~tcp_set,
+        burst=draw(st.sampled_from([1, 2, 5])),
+        is_per_source=draw(st.booleans()),
     )
 
 
@@ -54,7 +56,14 @@ def rules(draw):
 policies = st.builds(
     add,
     st.lists(rules(), min_size=2, max_size=4),
-    st.sampled_from([[], [Rule("drop")], [Rule("pass", dport=range(80, 81)), Rule("drop")]]),
+    st.sampled_from(
+        [
+            [],
+            [Rule("drop")],
+            [Rule("pass", dport=range(80, 81)), Rule("drop")],
+            [Rule("limit", burst=3, is_per_source=True), Rule("limit", burst=12)],
+        ]
+    ),
 )
 
 
@@ -85,21 +94,23 @@ def test_rules_agree_with_the_model(ruled):
     )
     @given(policies, st.lists(frames, min_size=25, max_size=25))
     def agrees(chosen, drawn):
-        ruled.guard.run("rule flush")
-        ruled.add(*(rule.words() for rule in chosen))
-        counts = [0] * len(chosen)
-        for frame in (variant for one in drawn for variant in variants(one)):
-            expected, counted = model.outcome(chosen, frame)
-            allowed = (None, RULE) if expected == STRAY else (expected,)
-            assert ruled.judge(frame) in allowed, frame.hex()
+        ruled.replace(*(rule.words() for rule in chosen))
+        sent = [variant for one in drawn for variant in variants(one)]
+        model.renew_limits()
+        outcomes = [model.outcome(chosen, frame) for frame in sent]
+        start = time.monotonic()
+        verdicts = [ruled.judge(frame) for frame in sent]
+        if time.monotonic() - start >= 1:
+            return  # The limits have earned a packet, at a moment that the model cannot know.
+        for frame, verdict, (expected, _) in zip(sent, verdicts, outcomes, strict=True):
+            assert verdict in ((None, RULE) if expected == STRAY else (expected,)), frame.hex()
             reached[expected] += 1
-            for index in counted:
-                counts[index] += 1
-        assert ruled.listed("packets") == counts
+        counts = Counter(index for _, counted in outcomes for index in counted)
+        assert ruled.listed("packets") == [counts[index] for index in range(len(chosen))]
 
     model = Model()
     end = time.monotonic() + SECONDS
     while not reached or time.monotonic() < end:
         agrees()
     print(f"{reached.total()} frames: {dict(reached)}")
-    assert set(reached) == {None, RULE, HIDDEN, STRAY}
+    assert set(reached) == {None, RULE, LIMIT, HIDDEN, STRAY}

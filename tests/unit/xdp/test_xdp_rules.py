@@ -116,7 +116,8 @@ def test_arp_and_neighbour_discovery_outlive_any_rule(ruled, rule):
         [ip(6, hlim=254), ICMPv6ND_NS()],
         [ip(6, hlim=255), IPv6ExtHdrFragment(m=1), ICMPv6ND_NS()],
         [ip(6, hlim=255), ICMPv6EchoRequest()],
-        [ip(6, hlim=1), ICMPv6MLQuery()],
+        [ip(6, "ff02::1", hlim=1), ICMPv6MLQuery()],
+        [IPv6(src="fe80::2", dst=HOST[6], hlim=1), IPv6ExtHdrHopByHop(), ICMPv6MLQuery()],
     ]
     assert {ruled.judge(frame(*layers)) for layers in spared} == {None}
     assert {ruled.judge(frame(*layers)) for layers in impostors} == {RULE}
@@ -135,13 +136,23 @@ class Stopwatch:
         return int((time.monotonic() - self._start) * rate)
 
 
-def test_limit_lets_its_burst_through_and_ends_the_rules(ruled):
+def test_limit_lets_its_burst_through_to_the_later_rules(ruled):
     ruled.add("limit --proto udp --rate 1 --burst 20", "drop")
     watch = Stopwatch()
     verdicts = [ruled.judge(sent_by(f"198.19.0.{n}")) for n in range(100)]
-    assert set(verdicts) == {None, LIMIT}
-    assert 20 <= verdicts.count(None) <= 20 + watch.earned(1)
-    assert ruled.listed("packets", "dropped") == [(100, verdicts.count(LIMIT)), (0, 0)]
+    within = verdicts.count(RULE)
+    assert set(verdicts) == {RULE, LIMIT}
+    assert 20 <= within <= 20 + watch.earned(1)
+    assert ruled.listed("packets", "dropped") == [(100, 100 - within), (within, within)]
+
+
+def test_limit_per_source_and_overall_limit_both_apply(ruled):
+    ruled.add("limit --rate 1 --burst 10 --per-source", "limit --rate 1 --burst 40")
+    watch = Stopwatch()
+    greedy = passed_of(ruled, [sent_by("198.19.1.0")] * 100)
+    others = passed_of(ruled, [sent_by(f"198.19.0.{n}") for n in range(100)])
+    assert 10 <= greedy <= 10 + watch.earned(1)
+    assert 40 <= greedy + others <= 40 + watch.earned(1)
 
 
 def test_dry_limit_counts_what_it_would_drop(ruled):
@@ -154,31 +165,37 @@ def test_dry_limit_counts_what_it_would_drop(ruled):
 
 
 @pytest.mark.parametrize("scope", ["", "--per-source"])
-@pytest.mark.parametrize("rate", [1000, 3_000_000])
-def test_limit_holds_over_all_cpus_together(ruled, rate, scope):
+@pytest.mark.parametrize("rate", [100, 100_000])
+def test_all_cpus_together_get_the_rate_and_no_more(ruled, rate, scope):
+    """The burst lasts for ten seconds, so that a pause in the flood forfeits nothing."""
     cpus = sorted(os.sched_getaffinity(0))[:4]
-    burst = rate // 100
+    burst, dns = 10 * rate, SAMPLES["dns"]
     ruled.add(f"limit --rate {rate} --burst {burst} {scope}")
 
     def flood(cpu):
         os.sched_setaffinity(0, [cpu])
-        ruled.program.run(SAMPLES["dns"], repeat=1_000_000)
+        ruled.program.run(dns, repeat=burst // 2 // len(cpus) + 200_000)
 
+    outer = Stopwatch()
+    ruled.program.run(dns, repeat=burst // 2)
+    inner = Stopwatch()
     with ThreadPoolExecutor(len(cpus)) as threads:
-        watch = Stopwatch()
         list(threads.map(flood, cpus))
-        most = burst + watch.earned(rate) + len(cpus)
-    [(packets, dropped)] = ruled.listed("packets", "dropped")
-    assert packets == len(cpus) * 1_000_000
-    assert burst + len(cpus) < packets - dropped <= most
-
-
-def test_limit_refills_at_its_rate(ruled):
-    ruled.add("limit --rate 100 --burst 50")
-    while ruled.judge(SAMPLES["dns"]) != LIMIT:
+    time.sleep(0.05)
+    least = burst + inner.earned(rate) - 1
+    while ruled.program.run(dns, repeat=100).action == Action.PASS:
         pass
-    time.sleep(0.2)
-    assert passed_of(ruled, [SAMPLES["dns"]] * 20) == 20
+    most = burst + outer.earned(rate) + len(cpus)
+    [(packets, dropped)] = ruled.listed("packets", "dropped")
+    assert least <= packets - dropped <= most
+
+
+def test_pause_earns_no_more_than_the_burst(ruled):
+    ruled.add("limit --rate 1000 --burst 10")
+    ruled.program.run(SAMPLES["dns"], repeat=20)
+    time.sleep(0.1)
+    watch = Stopwatch()
+    assert 10 <= passed_of(ruled, [SAMPLES["dns"]] * 100) <= 10 + watch.earned(1000)
 
 
 @pytest.mark.parametrize(
@@ -221,14 +238,9 @@ def test_spoofed_flood_neither_frees_a_limited_source_nor_starves_another(ruled)
     assert passed_of(ruled, newcomers * 10) == 500
 
 
-def test_each_place_in_a_full_list_is_tried_in_order(ruled, tmp_path):
+def test_each_place_in_a_full_list_is_tried_in_order(ruled):
     ports = range(1, 1025)
-    rules = "".join(f"rule {'drop' if port % 2 else 'pass'} --dport 0-{port}\n" for port in ports)
-    state = tmp_path / "state"
-    state.write_text(ruled.guard.run("save").stdout.removesuffix("end\n") + rules + "end\n")
-    ruled.guard.run("restore", state)
-    ruled.find_program()
-
+    ruled.replace(*(f"{'drop' if port % 2 else 'pass'} --dport 0-{port}" for port in ports))
     template = sent_by(PEER[4])
     frames = [template[:36] + port.to_bytes(2) + template[38:] for port in [*ports, 1025]]
     assert [passed_of(ruled, [one]) for one in frames] == [0, 1] * 512 + [1]

@@ -125,7 +125,9 @@ def is_discovery(packet, header, message):
     if (packet.address.version, packet.protocol, packet.position) != (6, ICMP[6], None):
         return False
     kind = message[0] if len(message) >= 8 else 0
-    return packet.source.is_link_local if kind == 130 else 133 <= kind <= 137 and header[7] == 255
+    if kind == 130:
+        return packet.source.is_link_local and packet.address.is_multicast
+    return 133 <= kind <= 137 and header[7] == 255
 
 
 def read_ipv4(packet, data):
@@ -134,7 +136,10 @@ def read_ipv4(packet, data):
     if number(data, 6) & 0x3FFF:
         packet.for_linux.append("fragment")
         packet.position, packet.datagram = (number(data, 6) & 0x1FFF) * 8, data[4:6]
-    read_chain(packet, data, (data[0] & 15) * 4, data[9])
+    header = (data[0] & 15) * 4
+    if packet.position == 0 and number(data, 2) > header:
+        packet.length -= (packet.length - header) % 8
+    read_chain(packet, data, header, data[9])
 
 
 def read_ipv6(packet, data):
