@@ -21,6 +21,14 @@ _MAP_INFO = struct.Struct("24x16s")  # struct bpf_map_info, as far as its name
 _POSSIBLE_CPUS = int(Path("/sys/devices/system/cpu/possible").read_text().split("-")[-1]) + 1
 
 
+def replace_rules(guard, *rules):
+    """All at once, which is quicker than a command for each."""
+    with NamedTemporaryFile("w") as state:
+        state.writelines(["pillion-state 1\n", *(f"rule {rule}\n" for rule in rules), "end\n"])
+        state.flush()
+        guard.run("restore", state.name)
+
+
 class Ruled:
     def __init__(self, guard, stack):
         self.guard = guard
@@ -38,11 +46,7 @@ class Ruled:
         return [int(self.guard.run("rule add", *rule.split()).stdout) for rule in rules]
 
     def replace(self, *rules):
-        """All at once, which is quicker than a command for each."""
-        with NamedTemporaryFile("w") as state:
-            state.writelines(["pillion-state 1\n", *(f"rule {rule}\n" for rule in rules), "end\n"])
-            state.flush()
-            self.guard.run("restore", state.name)
+        replace_rules(self.guard, *rules)
 
     def listed(self, *keys):
         rules = json.loads(self.guard.run("rule list", "--json").stdout)["rules"]

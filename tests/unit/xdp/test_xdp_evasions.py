@@ -1,94 +1,21 @@
 """No tag, option, fragment, header or padding takes a packet past a rule."""
 
 import time
-from itertools import count
 
 import pytest
+from rule_frames import HIDING, datagram, disguised, fragments
 from rule_rig import HIDDEN, LIMIT, RULE, ruled_pipeline
-from scapy.layers.inet import ICMP, IPOption_NOP
-from scapy.layers.inet6 import IPv6ExtHdrFragment, IPv6ExtHdrHopByHop, IPv6ExtHdrRouting
-from scapy.layers.ipsec import AH
-from scapy.layers.l2 import Dot1AD, Dot1Q
-from xdp_frames import HOST, PEER, destination_options, frame, ip, tcp, udp
+from scapy.layers.inet import ICMP
+from xdp_frames import PEER, frame, ip, tcp, udp
 
 BLOCKED = "xdp_dropped_blocked"
-TAGS = [[], [Dot1Q(vlan=7)], [Dot1Q(vlan=0, prio=5)], [Dot1AD(), Dot1Q()], [Dot1Q(vlan=0)] * 8]
-AUTHENTICATED = AH(nh=6, payloadlen=4, icv=bytes(12))
-DISGUISES = {
-    "ipv4": [ip(4)],
-    "ipv4-options": [ip(4, options=[IPOption_NOP()] * 40)],
-    "ipv4-first-fragment": [ip(4, flags="MF")],
-    "ipv4-fragment-with-options": [ip(4, flags="MF", options=[IPOption_NOP()] * 4)],
-    "ipv4-ah": [ip(4), AUTHENTICATED],
-    "ipv6": [ip(6)],
-    "no-length": [ip(6, plen=0), IPv6ExtHdrHopByHop()],
-    "segments-left": [ip(6), IPv6ExtHdrRouting(addresses=[HOST[6]], segleft=1)],
-    "eight-headers": [ip(6), *[destination_options()] * 8],
-    "beyond-the-first-buffer": [ip(6), *[destination_options(2048)] * 3],
-    "ipv6-ah": [ip(6), destination_options(), AUTHENTICATED],
-    "atomic-fragment": [ip(6), IPv6ExtHdrFragment()],
-    "ipv6-first-fragment": [ip(6), IPv6ExtHdrFragment(m=1), destination_options()],
-}
-identifications = count(1)
 
 
-def disguises(layers, transport):
-    yield from (frame(*tags, *layers, transport) for tags in TAGS)
-    tagged = frame(Dot1Q(), *layers, transport)
-    yield tagged[:12] + b"\x91\x00" + tagged[14:]
-
-
-@pytest.mark.parametrize("layers", DISGUISES.values(), ids=DISGUISES)
-def test_ports_and_flags_are_seen_through(ruled, layers):
+def test_ports_and_flags_are_seen_through(ruled):
     ruled.add("drop --dport 23 --tcp-set syn")
     for transport, verdict in (tcp(23), RULE), (tcp(22), None), (tcp(23, flags="A"), None):
-        assert {ruled.judge(one) for one in disguises(layers, transport)} == {verdict}
-
-
-def fragments(family, protocol, data, cuts, padding=b""):
-    """The datagram in pieces that start at 0 and at each cut."""
-    identification = next(identifications)
-    made = []
-    for start, end in zip([0, *cuts], [*cuts, None], strict=True):
-        more = int(end is not None)
-        if family == 4:
-            headers = [ip(4, id=identification, proto=protocol, frag=start // 8, flags=more)]
-        else:
-            fields = {"id": identification, "nh": protocol, "offset": start // 8, "m": more}
-            headers = [ip(6), IPv6ExtHdrFragment(**fields)]
-        made.append(frame(*headers, data[start:end]) + padding)
-    return made
-
-
-def datagram(port, size=3000):
-    return bytes(udp(port) / bytes(size - 8))
-
-
-SYN = bytes(tcp(23))
-SPLIT_CHAIN = bytes([60]) + bytes(7) + bytes([6]) + bytes(7) + SYN
-# Each would read as a harmless TCP header, or as the last extension header before nothing.
-HARMLESS, NOTHING_MORE = bytes(tcp(22, flags="A")), bytes([59]) + bytes(7)
-HIDING = {
-    "nine-tags": frame(*[Dot1Q(vlan=0)] * 9, ip(4), tcp(23)),
-    "nine-headers": frame(ip(6), *[destination_options()] * 9, tcp(23)),
-    "split-chain": fragments(6, 60, SPLIT_CHAIN, [8])[0],
-    "split-chain-padded": fragments(6, 60, SPLIT_CHAIN, [8], NOTHING_MORE)[0],
-    "chain-ends-before-ports": fragments(6, 60, SPLIT_CHAIN, [16], HARMLESS)[0],
-    "nested-fragment": frame(ip(6), IPv6ExtHdrFragment(m=1), IPv6ExtHdrFragment(offset=9, nh=6)),
-    # Linux cuts a first fragment to a multiple of 8 bytes, and takes the rest from the next.
-    "flags-in-odd-tail": frame(ip(4, flags="MF"), AH(nh=6, payloadlen=1), SYN[:4] + HARMLESS[4:16]),
-    "ports-in-padding": frame(ip(4, proto=6)) + HARMLESS,
-    **{
-        f"{name}-ipv{family}": fragments(family, 6, SYN, *arguments)[piece]
-        for family in (4, 6)
-        for name, piece, arguments in [
-            ("tiny-first-fragment", 0, ([8],)),
-            ("flags-in-padding", 0, ([8], HARMLESS[8:])),
-            ("empty-first-fragment", 0, ([0], HARMLESS)),
-            ("overlap-on-flags", 1, ([8],)),
-        ]
-    },
-}
+        for name, one in disguised(transport).items():
+            assert ruled.judge(one) == verdict, name
 
 
 @pytest.mark.parametrize(
@@ -183,7 +110,7 @@ def test_no_disguise_hides_a_blocked_source(build, privileged):
         guarded.find_program()
         assert guarded.judge(HIDING["nine-tags"]) is None
         guarded.guard.run("block add", "--force", *PEER.values())
-        frames = [one for layers in DISGUISES.values() for one in disguises(layers, tcp())]
+        frames = disguised(tcp()).values()
         assert {guarded.judge(one) for one in frames} == {BLOCKED}
         verdicts = {name: guarded.judge(hiding) for name, hiding in HIDING.items()}
         assert verdicts == dict.fromkeys(HIDING, BLOCKED) | {"nine-tags": HIDDEN}

@@ -132,7 +132,9 @@ def test_change_on_trial_is_in_force_and_holds_off_others(build, testbed):
     assert "awaits confirmation" in guard.run("rule add", "pass", status=1).stderr
 
 
-@pytest.mark.parametrize("variable", ["SSH_CONNECTION={} 50000 {} 22", "SSH_CLIENT={} 50000 22"])
+@pytest.mark.parametrize(
+    ("family", "variable"), [(4, "SSH_CLIENT={} 50000 22"), (6, "SSH_CONNECTION={} 50000 {} 22")]
+)
 def test_cutting_ones_own_ssh_session_needs_force(ruled, build, family, variable):
     session = variable.format(PEER[family], HOST[family])
     remote = Guard(ruled.guard.host, build, before=["env", session])

@@ -6,8 +6,9 @@ import time
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
+from rule_frames import MATCHES, SAMPLES
 from rule_rig import HIDDEN, LIMIT, RULE
-from scapy.layers.inet import ICMP, IP
+from scapy.layers.inet import IP
 from scapy.layers.inet6 import (
     ICMPv6EchoRequest,
     ICMPv6MLQuery,
@@ -19,9 +20,8 @@ from scapy.layers.inet6 import (
     IPv6ExtHdrFragment,
     IPv6ExtHdrHopByHop,
 )
-from scapy.layers.ipsec import AH
 from scapy.layers.l2 import ARP, Dot1Q
-from xdp_frames import HOST, PEER, STRANGER, frame, ip, tcp, udp
+from xdp_frames import HOST, PEER, frame, ip, udp
 
 from pillion_lab.bpf import Action
 
@@ -31,52 +31,11 @@ def sent_by(address, port=53):
     return frame(layer(src=address, dst=HOST[family]), udp(port))
 
 
-SAMPLES = {
-    "syn": frame(ip(4), tcp(80, flags="S")),
-    "synack": frame(ip(4), tcp(81, flags="SA", sport=53)),
-    "null6": frame(ip(6), tcp(82, flags=0)),
-    "dns": frame(ip(4), udp(53), bytes(72)),
-    "dns6": frame(ip(6, STRANGER[6]), udp(53), bytes(53)),
-    "routed": frame(ip(4, STRANGER[4]), udp(80)),
-    "ping": frame(ip(4), ICMP()),
-    "error": frame(ip(4), ICMP(type=3), IP(src=HOST[4], dst=PEER[4]), tcp(80, sport=80)),
-    "ping6": frame(ip(6), ICMPv6EchoRequest()),
-    "gre": frame(ip(4, proto=47), bytes(8)),
-    "ah": frame(ip(6), AH(nh=6, payloadlen=1), tcp(443, flags="A")),
-}
-MATCHES = {
-    "": " ".join(SAMPLES),
-    "--proto tcp": "syn synack null6 ah",
-    "--proto udp": "dns dns6 routed",
-    "--proto icmp": "ping error",
-    "--proto icmpv6": "ping6",
-    "--proto 47": "gre",
-    "--proto ah": "ah",
-    "--src 198.18.0.2/31": "syn synack dns routed ping error gre",
-    "--src 198.18.0.0/31": "",
-    "--src ::/0": "null6 dns6 ping6 ah",
-    "--src fd00::2 --dst fd00::/32": "null6 ping6 ah",
-    "--dst 198.19.0.0/16": "routed",
-    "--dst fd00:1::1": "dns6",
-    "--dport 80": "syn routed",
-    "--dport 81-82": "synack null6",
-    "--dport 0-65535": "syn synack null6 dns dns6 routed ah",
-    "--proto udp --dport 80": "routed",
-    "--sport 53": "synack",
-    "--tcp-set syn": "syn synack",
-    "--tcp-set syn --tcp-clear ack": "syn",
-    "--tcp-clear fin,syn,rst,psh,ack,urg": "null6",
-    "--length 100": "dns",
-    "--length 101-65535": "dns6",
-    "--length 0-28": "routed ping gre",
-}
-
-
-@pytest.mark.parametrize(("match", "names"), MATCHES.items(), ids=MATCHES)
-def test_rule_drops_what_it_names_and_nothing_else(ruled, match, names):
-    ruled.add(f"drop {match}")
-    verdicts = {name: ruled.judge(sample) for name, sample in SAMPLES.items()}
-    assert verdicts == {name: RULE if name in names.split() else None for name in SAMPLES}
+def test_rule_drops_what_it_names_and_nothing_else(ruled):
+    for match, names in MATCHES.items():
+        ruled.replace(f"drop {match}")
+        verdicts = {name: ruled.judge(sample) for name, sample in SAMPLES.items()}
+        assert verdicts == {n: RULE if n in names.split() else None for n in SAMPLES}, match
 
 
 def test_ipv6_from_a_mapped_address_escapes_no_rule_for_either_family(ruled):
