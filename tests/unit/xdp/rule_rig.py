@@ -6,10 +6,10 @@ import os
 import shutil
 import struct
 from contextlib import ExitStack, contextmanager
-from pathlib import Path
 from tempfile import NamedTemporaryFile
 
-from xdp_rig import COUNTERS, judge, u32
+from xdp_counters import frames_counted
+from xdp_rig import COUNTERS, judge
 
 from pillion_lab.bpf import program_by_id
 from pillion_lab.guard import Guard
@@ -18,7 +18,6 @@ from pillion_lab.veth import veth_testbed
 
 RULE, LIMIT, HIDDEN = "xdp_dropped_rule", "xdp_dropped_limit", "xdp_dropped_hidden_headers"
 _MAP_INFO = struct.Struct("24x16s")  # struct bpf_map_info, as far as its name
-_POSSIBLE_CPUS = int(Path("/sys/devices/system/cpu/possible").read_text().split("-")[-1]) + 1
 
 
 def replace_rules(guard, *rules):
@@ -55,17 +54,12 @@ class Ruled:
         ]
 
     def counters(self):
-        return {name: self._frames(index) for index, name in enumerate(COUNTERS)}
+        return frames_counted(self._counters, COUNTERS)
 
     def judge(self, frame):
         """The reason for a drop, or None."""
         counter = judge(self.program, self.counters, frame)
         return counter if "_dropped_" in counter else None
-
-    def _frames(self, index):
-        values = ctypes.create_string_buffer(16 * _POSSIBLE_CPUS)
-        assert self._libbpf.bpf_map_lookup_elem(self._counters, u32(index), values) == 0
-        return sum(frames for frames, _ in struct.iter_unpack("QQ", values))
 
     def _open_map(self, name):
         bpftool = shutil.which("bpftool", path=f"{os.environ['PATH']}:/usr/sbin:/sbin")
