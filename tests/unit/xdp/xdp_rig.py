@@ -10,6 +10,8 @@ import struct
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
+from xdp_counters import frames_counted
+
 from pillion_lab.bpf import Action
 from pillion_lab.namespace import NAMESPACE_DIRECTORY
 
@@ -124,7 +126,7 @@ class Rig:
         return judge(self._program, self.counters, frame, **where)
 
     def counters(self):
-        return {name: self.tally(name)[0] for name in COUNTERS}
+        return frames_counted(self._counters.descriptor, COUNTERS)
 
     def tally(self, counter):
         """Its frames and their bytes."""
