@@ -9,14 +9,11 @@
 #include "common/clock.h"
 #include "common/log.h"
 #include "control/client.h"
+#include "pillion/target.h"
 #include "pillion/text.h"
 #include "xdp/explain.h"
 #include "xdp/find.h"
 #include "xdp/tallies.h"
-
-enum {
-    MAX_RACES = 20 /* with commands that swap the program */
-};
 
 /* A swap keeps the map. */
 static json_int_t counters_id(const struct parts *parts)
@@ -61,7 +58,7 @@ static bool add_pipeline(json_t *pipelines, const struct if_nameindex *interface
     int error = -ESTALE;
 
     parts_init(&parts);
-    for (int races = 0; races < MAX_RACES && error == -ESTALE; races++)
+    for (int races = 0; races < TARGET_MAX_RACES && error == -ESTALE; races++)
         error = occupant_find(config.ifindex, &occupant) == -EBUSY
                     ? find_parts(&config, &occupant, &parts, &unused)
                     : -ENOENT;

@@ -8,7 +8,7 @@
 
 enum {
     /* Each failure means that another command has succeeded. */
-    TARGET_MAX_RACES = 50
+    TARGET_MAX_RACES = 100
 };
 
 struct target {

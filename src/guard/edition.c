@@ -1,6 +1,8 @@
 /* SPDX-License-Identifier: MIT */
 #include "guard/edition.h"
 
+#include "xdp/boot_clock.h"
+
 #include <bpf/bpf.h>
 #include <errno.h>
 #include <linux/membarrier.h>
@@ -10,7 +12,6 @@
 #include <sys/mman.h>
 #include <sys/socket.h>
 #include <sys/syscall.h>
-#include <time.h>
 #include <unistd.h>
 
 enum {
@@ -74,22 +75,15 @@ void edition_unlock(struct edition *edition)
     }
 }
 
-static uint64_t since_boot(void)
-{
-    struct timespec now;
-    clock_gettime(CLOCK_BOOTTIME, &now);
-    return now.tv_sec * 1000000000ULL + now.tv_nsec;
-}
-
 unsigned edition_bank(const struct edition *edition)
 {
-    return edition_bank_at(*edition->word, since_boot());
+    return edition_bank_at(*edition->word, boot_clock_now());
 }
 
 uint64_t edition_trial_left_ns(const struct edition *edition)
 {
     const uint64_t end = edition_trial_end(*edition->word);
-    const uint64_t now = since_boot();
+    const uint64_t now = boot_clock_now();
     return end > now ? end - now : 0;
 }
 
@@ -112,7 +106,7 @@ int edition_begin(struct edition *edition)
 
 void edition_commit(struct edition *edition, uint64_t trial_ns)
 {
-    const uint64_t end = trial_ns ? edition_trial_end(since_boot() + trial_ns) : 0;
+    const uint64_t end = trial_ns ? edition_trial_end(boot_clock_now() + trial_ns) : 0;
     *edition->word = end | !edition_bank(edition);
 }
 

@@ -1,12 +1,12 @@
 /* SPDX-License-Identifier: MIT */
 #include "xdp/bans.h"
 
+#include "xdp/boot_clock.h"
 #include "xdp/parts.h"
 
 #include <bpf/bpf.h>
 #include <errno.h>
 #include <sys/mman.h>
-#include <time.h>
 
 enum {
     BATCH_SIZE = 128,
@@ -19,17 +19,12 @@ struct batch {
     uint32_t count;
 };
 
-uint64_t bans_now(void)
-{
-    struct timespec now;
-    clock_gettime(CLOCK_BOOTTIME, &now);
-    return (uint64_t)now.tv_sec * NS_PER_SECOND + (uint64_t)now.tv_nsec;
-}
-
 int bans_open(struct bans *bans, const struct parts *parts)
 {
     const int summary = parts_map(parts, "ban_summary");
 
+    /* While the program can still open files. */
+    boot_clock_now();
     *bans = (struct bans){.map = parts_map(parts, "bans")};
     if (bans->map < 0 || summary < 0)
         return -ENOENT;
@@ -109,7 +104,7 @@ static void announce(struct bans *bans, uint64_t expiry)
 
 int bans_add(struct bans *bans, const struct ip_address *address, uint64_t duration_ns)
 {
-    const uint64_t now = bans_now();
+    const uint64_t now = boot_clock_now();
     struct ban ban;
 
     if (bpf_map_lookup_elem(bans->map, address, &ban) != 0 || ban.expires_ns <= now)
@@ -131,12 +126,12 @@ int bans_remove(const struct bans *bans, const struct ip_address *address)
 {
     struct ban ban = {0};
     const int error = bpf_map_lookup_and_delete_elem(bans->map, address, &ban);
-    return !error && ban.expires_ns <= bans_now() ? -ENOENT : error;
+    return !error && ban.expires_ns <= boot_clock_now() ? -ENOENT : error;
 }
 
 int bans_read(const struct bans *bans, struct banned_source sources[MAX_BANS])
 {
-    const uint64_t now = bans_now();
+    const uint64_t now = boot_clock_now();
     uint32_t bucket = 0;
     struct batch batch;
     int count = 0;

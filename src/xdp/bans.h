@@ -25,9 +25,6 @@ struct banned_source {
     struct ban ban;
 };
 
-/* The clock of all expiries, CLOCK_BOOTTIME. */
-uint64_t bans_now(void);
-
 /* -ENOENT if the parts lack the maps. Closing is harmless after a failure, or if it is all 0. */
 int bans_open(struct bans *bans, const struct parts *parts);
 void bans_close(struct bans *bans);

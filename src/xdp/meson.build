@@ -3,6 +3,7 @@ subdir('stage')
 xdp_library = static_library(
   'pillion-xdp',
   'bans.c',
+  'boot_clock.c',
   'catcher.c',
   'entry.c',
   'explain.c',

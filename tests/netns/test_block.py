@@ -119,6 +119,15 @@ def test_entries_expire(guard):
     assert guard.sizes() == {"feed": 2}
 
 
+@pytest.mark.commands("unshare")
+def test_times_hold_from_a_time_namespace(testbed, guard):
+    a_day_ahead = ["unshare", "--time", "--boottime", 86400, "--fork"]
+    testbed.dut.run([*a_day_ahead, *guard.command("block add", "--expire", 1000, "198.19.0.7")])
+    assert 900 < guard.json("block list")["entries"][0]["expires_in"] <= 1001
+    testbed.dut.run([*a_day_ahead, *guard.command("block add", "--confirm", 0.2, "198.19.0.8")])
+    wait_until(lambda: guard.passing("198.19.0.8"), "the roll-back")
+
+
 def test_wrong_usage_changes_nothing(guard):
     for words, cause in {
         "block add 10.0.0.1 10.0.0.02": "'10.0.0.02' has a leading zero",

@@ -9,8 +9,6 @@
 #include "pillion/text.h"
 
 enum {
-    /* Each failure means that another command has succeeded. */
-    MAX_RACES = 20,
     DESCRIPTION_SIZE = 512,
 };
 
@@ -58,7 +56,7 @@ bool editor_open(struct editor *editor, const struct request *request, uint32_t 
         const int error = lists_edit(&target->parts, target->config.ifindex, &editor->lists);
         if (!error)
             find_sessions(editor);
-        if (error != -ESTALE || races == MAX_RACES)
+        if (error != -ESTALE || races == TARGET_MAX_RACES)
             return editor_ok(editor, error);
         editor_close(editor);
     }

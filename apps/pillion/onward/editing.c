@@ -6,11 +6,6 @@
 #include "common/log.h"
 #include "xdp/occupant.h"
 
-enum {
-    /* Each one means that another command has succeeded. */
-    MAX_RACES = 100
-};
-
 static const char *name_of(enum stage stage)
 {
     return stage == STAGE_SCRUB ? "scrub" : "spread";
@@ -38,7 +33,7 @@ bool editing_begin(struct editing *editing, const char *device, enum stage stage
     struct target *target = &editing->target;
 
     editing->stage = stage;
-    for (int races = 0; races < MAX_RACES; races++) {
+    for (int races = 0; races < TARGET_MAX_RACES; races++) {
         if (!target_open(target, device, turn_on ? stage : 0)) {
             target_close(target);
             return false;
@@ -56,8 +51,7 @@ bool editing_begin(struct editing *editing, const char *device, enum stage stage
         if (!editing_check(editing, error))
             return false;
     }
-    log_line("the XDP program on %s keeps being replaced; stop whatever does that", device);
-    return false;
+    return target_give_up(device);
 }
 
 bool editing_end(struct editing *editing, bool turn_off)

@@ -2,6 +2,7 @@
 /* Takes a copy of the lists from the kernel, and puts it back. */
 #include "guard/lists/copy.h"
 
+#include "xdp/boot_clock.h"
 #include "xdp/occupant.h"
 
 #include <errno.h>
@@ -10,7 +11,7 @@
 
 uint64_t lists_now(void)
 {
-    return bans_now();
+    return boot_clock_now();
 }
 
 static int copy_bans(struct lists *lists, const struct banned_source *sources, size_t count)

@@ -39,7 +39,7 @@ struct list_entry {
 
 struct lists;
 
-/* CLOCK_BOOTTIME, in ns. */
+/* The kernel's time since boot, in ns. */
 uint64_t lists_now(void);
 /* 1 to 31 letters, digits and "._-", of which the first is a letter or a digit. */
 bool list_name_is_valid(const char *name);
