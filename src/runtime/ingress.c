@@ -25,17 +25,39 @@ static inline void take_segment(struct pillion_worker *worker, const struct segm
         hand_over(worker, worker->stack->workers[owner], segment);
 }
 
-static void take_frame(struct pillion_worker *worker, const struct piece *pieces, unsigned count)
+static inline bool is_for_tcp(struct pillion_worker *worker, struct segment *segment,
+                              const struct piece *pieces, unsigned count)
 {
-    struct segment segment;
-    if (unlikely(!tcp_parse(worker->tcp, &segment, pieces, count)))
-        return;
+    if (unlikely(!tcp_parse(worker->tcp, segment, pieces, count)))
+        return false;
     /* A bridge floods, and a veth filters nothing. */
     if (unlikely(memcmp(pieces->data, worker->paths.device.mac, MAC_SIZE) != 0)) {
         worker->counters.drop_other_host++;
-        return;
+        return false;
     }
-    take_segment(worker, &segment);
+    return true;
+}
+
+static void take_frame(struct pillion_worker *worker, const struct piece *pieces, unsigned count)
+{
+    struct segment segment;
+    if (likely(is_for_tcp(worker, &segment, pieces, count)))
+        take_segment(worker, &segment);
+}
+
+static void take_batch(struct pillion_worker *worker, const struct io_batch *batch)
+{
+    struct segment segments[IO_BATCH];
+    unsigned count = 0;
+    const struct piece *pieces = batch->pieces;
+    for (unsigned i = 0; i < batch->frames; pieces += batch->piece_counts[i++]) {
+        worker->counters.multi_buffer_frames += batch->piece_counts[i] > 1;
+        count += is_for_tcp(worker, &segments[count], pieces, batch->piece_counts[i]);
+    }
+    if (tcp_is_crowded(worker->tcp))
+        tcp_prefetch(worker->tcp, segments, count);
+    for (unsigned i = 0; i < count; i++)
+        take_segment(worker, &segments[i]);
 }
 
 static void take_stray(struct pillion_worker *worker, const struct piece *frame)
@@ -56,13 +78,7 @@ static bool receive_from_queue(struct pillion_worker *worker, unsigned queue)
 
     if (unlikely(worker->taps))
         tap_received(worker->taps, batch.pieces, batch.piece_counts, batch.frames);
-    const struct piece *pieces = batch.pieces;
-    for (unsigned i = 0; i < batch.frames; i++) {
-        unsigned count = batch.piece_counts[i];
-        worker->counters.multi_buffer_frames += count > 1;
-        take_frame(worker, pieces, count);
-        pieces += count;
-    }
+    take_batch(worker, &batch);
     worker->counters.frames_received += batch.frames;
     io->operations->release(io, queue, &batch);
     return true;

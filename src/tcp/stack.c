@@ -7,6 +7,10 @@ enum {
     SEQUENCE_STEPS_PER_MICROSECOND = 16
 };
 
+enum {
+    CROWDED_FLOWS = 4096
+};
+
 /* A pool keeps its last slab, so these have some room however the rest of the arena is used. */
 static bool take_first_slabs(struct tcp_stack *stack)
 {
@@ -136,6 +140,30 @@ bool tcp_parse(struct tcp_stack *stack, struct segment *segment, const struct pi
         break;
     }
     return false;
+}
+
+bool tcp_is_crowded(const struct tcp_stack *stack)
+{
+    return stack->table.count >= CROWDED_FLOWS;
+}
+
+static struct tcp_entry **bucket_of(const struct tcp_stack *stack, const struct segment *segment)
+{
+    return table_bucket(&stack->table, flow_hash(&stack->config.table_key, &segment->flow));
+}
+
+void tcp_prefetch(const struct tcp_stack *stack, const struct segment *segments, unsigned count)
+{
+    for (unsigned i = 0; i < count; i++)
+        __builtin_prefetch(bucket_of(stack, &segments[i]));
+    for (unsigned i = 0; i < count; i++)
+        __builtin_prefetch(*bucket_of(stack, &segments[i]));
+    /* A new flow is compared with its whole chain, which is seldom longer than this. */
+    for (unsigned i = 0; i < count; i++) {
+        const struct tcp_entry *first = *bucket_of(stack, &segments[i]);
+        if (first)
+            __builtin_prefetch(first->next);
+    }
 }
 
 bool tcp_input_known(struct tcp_stack *stack, const struct segment *segment)

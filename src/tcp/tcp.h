@@ -85,6 +85,10 @@ uint64_t tcp_deadline(const struct tcp_stack *stack);
 /* Validates a frame: a segment, or an ICMP error about one of ours. A bad one is counted. */
 bool tcp_parse(struct tcp_stack *stack, struct segment *segment, const struct piece *pieces,
                unsigned count);
+/* Whether it has so many flows that looking one up is likely to miss the CPU's caches. */
+bool tcp_is_crowded(const struct tcp_stack *stack);
+/* Starts to fetch the state of these segments' flows, so that their cache misses overlap. */
+void tcp_prefetch(const struct tcp_stack *stack, const struct segment *segments, unsigned count);
 /* Processes a segment if this stack has its flow. If not, another worker may own it. */
 bool tcp_input_known(struct tcp_stack *stack, const struct segment *segment);
 /* Processes a segment that tcp_input_known did not take. */
