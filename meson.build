@@ -49,6 +49,7 @@ subdir('systemd')
 subdir('examples')
 subdir('traffic')
 subdir('lab')
+subdir('vm')
 if cmocka.found()
   subdir('tests')
 endif

@@ -3,7 +3,13 @@ python = import('python').find_installation(pure: true)
 install_subdir(
   'pillion_lab',
   install_dir: python.get_install_dir(),
-  exclude_directories: ['__pycache__', 'experiments/__pycache__', 'plugin/__pycache__'],
+  exclude_directories: [
+    '__pycache__',
+    'experiments/__pycache__',
+    'plugin/__pycache__',
+    'remote/__pycache__',
+    'vm/__pycache__',
+  ],
   install_tag: 'python-runtime',
 )
 

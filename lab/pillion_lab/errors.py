@@ -7,3 +7,7 @@ class LabError(Exception):
 
 class UnavailableError(LabError):
     """This machine lacks a privilege or a program. The message names the cure."""
+
+
+class UnsupportedError(LabError):
+    """This kind of testbed cannot do that, on any machine."""

@@ -10,9 +10,11 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal
 
+from pillion_lab.child import Child, LocalChild
 from pillion_lab.errors import LabError
 from pillion_lab.interrupts import uninterrupted
 from pillion_lab.process import Process
+from pillion_lab.programs import find_program
 
 Argument = str | int | float | os.PathLike[str]
 Family = Literal[4, 6]
@@ -56,6 +58,21 @@ class Host(ABC):
     ) -> sockets.socket:
         """A socket of this host's kernel, with a time-out of 10 s. The caller closes it."""
 
+    def put(self, path: Path) -> Path:
+        """Make a file or a directory of this machine readable on the host, and say where."""
+        return path
+
+    def program(self, name: str, build: Path | None = None) -> Path:
+        """Where one of Pillion's programs is on the host."""
+        return find_program(name, build)
+
+    def read(self, path: Path | str) -> str:
+        """A file's text as the host sees it, also in /proc and /sys."""
+        return self.run(["cat", path]).stdout
+
+    def check_health(self) -> None:  # noqa: B027 - only a kernel of the lab's own is watched
+        """Raise LabError if the host's kernel has warned of something since the last call."""
+
     def address(self, family: Family = 4) -> str:
         return self.interface.ipv4 if family == 4 else self.interface.ipv6
 
@@ -71,16 +88,23 @@ class Host(ABC):
         env: Mapping[str, str] | None = None,
     ) -> Process:
         """Start a command, pinned to `cpus`, with `env` added. It ends with the testbed."""
-        launcher = self.launcher()
-        if cpus is not None:
-            launcher += ["taskset", "--cpu-list", ",".join(map(str, cpus))]
+        words = [str(word) for word in command]
         # A proxy from the user's environment cannot be reached from a testbed.
-        launcher += ["env", "no_proxy=*", *(f"{k}={v}" for k, v in (env or {}).items())]
+        env = {"no_proxy": "*", **(env or {})}
         log_stem = self._log_directory / f"{self.name}-{os.urandom(6).hex()}"
         with uninterrupted():
-            process = Process([str(word) for word in command], launcher, log_stem)
+            process = Process(words, self._spawn(words, list(cpus or ()), env, log_stem))
             self.processes.append(process)
         return process
+
+    def _spawn(
+        self, command: list[str], cpus: list[int], env: Mapping[str, str], log_stem: Path
+    ) -> Child:
+        launcher = self.launcher()
+        if cpus:
+            launcher += ["taskset", "--cpu-list", ",".join(map(str, cpus))]
+        launcher += ["env", *(f"{name}={value}" for name, value in env.items())]
+        return LocalChild([*launcher, *command], log_stem)
 
     def run(
         self,

@@ -1,15 +1,12 @@
 """A command that runs in the background, with its output in files."""
 
-import os
 import re
-import select
 import shlex
 import signal
-import subprocess
 from collections.abc import Sequence
-from contextlib import suppress
 from pathlib import Path
 
+from pillion_lab.child import Child
 from pillion_lab.errors import LabError
 from pillion_lab.waiting import wait_until
 
@@ -20,38 +17,33 @@ _QUOTED_CHARACTERS = 8000
 class Process:
     """Made by Host.start and Host.run. `pid` is the command's own, not a wrapper's."""
 
-    def __init__(self, command: Sequence[str], launcher: Sequence[str], log_stem: Path) -> None:
-        """Start `command` through `launcher`, which must end in an exec."""
+    def __init__(self, command: Sequence[str], child: Child) -> None:
         self.command = shlex.join(command)
-        self.stdout_path = log_stem.with_suffix(".out")
-        self.stderr_path = log_stem.with_suffix(".err")
+        self.pid = child.pid
+        self.stdout_path, self.stderr_path = child.logs
+        self._child = child
         self._status_seen = False
-        with self.stdout_path.open("wb") as stdout, self.stderr_path.open("wb") as stderr:
-            # In a session of its own, the terminal's Ctrl-C leaves it to the lab to stop it.
-            self._child = subprocess.Popen(
-                [*launcher, *command],
-                stdin=subprocess.DEVNULL,
-                stdout=stdout,
-                stderr=stderr,
-                start_new_session=True,
-            )
-        self.pid = self._child.pid
 
     @property
     def stdout(self) -> str:
-        return self.stdout_path.read_text(errors="replace")
+        return self._read(self.stdout_path)
 
     @property
     def stderr(self) -> str:
-        return self.stderr_path.read_text(errors="replace")
+        return self._read(self.stderr_path)
 
     @property
     def running(self) -> bool:
-        return self._child.poll() is None
+        return self._child.wait(0) is None
+
+    def _read(self, log: Path) -> str:
+        self._child.wait(0)
+        return log.read_text(errors="replace")
 
     def describe(self) -> str:
         """The command, its state and the end of its output."""
-        state = "running" if self.running else f"exit status {self._child.returncode}"
+        status = self._child.wait(0)
+        state = "running" if status is None else f"exit status {status}"
         output = self.stdout[-_QUOTED_CHARACTERS:] + self.stderr[-_QUOTED_CHARACTERS:]
         return f"`{self.command}` ({state})\n{output}".rstrip()
 
@@ -81,22 +73,12 @@ class Process:
 
         A time-out, which kills the process, and a sanitizer's report raise LabError.
         """
-        if not self._ends_within(timeout):
+        if (status := self._child.wait(timeout)) is None:
             self.kill()
             raise LabError(f"killed after {timeout:g} s: {self.describe()}")
-        status = self._child.wait()
         self._status_seen = True
         self._reject_sanitizer_report()
         return status
-
-    def _ends_within(self, timeout: float) -> bool:
-        """Popen.wait would poll, and so be up to 50 ms late."""
-        if not self.running:
-            return True
-        with os.fdopen(os.pidfd_open(self.pid), "rb", buffering=0) as end:
-            poller = select.poll()
-            poller.register(end, select.POLLIN)
-            return bool(poller.poll(max(timeout, 0) * 1000))
 
     def stop(self, timeout: float = 20) -> int:
         """Send SIGTERM and wait. Any end but status 0 or that signal raises LabError."""
@@ -110,9 +92,7 @@ class Process:
     def kill(self) -> None:
         """Send SIGKILL to the process and its group, and wait for it to go."""
         if self.running:
-            with suppress(ProcessLookupError):
-                os.killpg(self.pid, signal.SIGKILL)
-            self._child.wait()
+            self._child.kill()
             self._status_seen = True
 
     def finish(self) -> None:

@@ -10,6 +10,8 @@ _CAP_NET_ADMIN = 12
 _CAP_SYS_ADMIN = 21
 _DEBIAN_PACKAGES = {
     "ab": "apache2-utils",
+    "apt-get": "apt",
+    "dpkg-deb": "dpkg",
     "ip": "iproute2",
     "iptables-legacy": "iptables",
     "iptables-nft": "iptables",

@@ -116,12 +116,16 @@ class Testbed:
         return [*self.link.processes, *self.dut.processes, *self.peer.processes]
 
     def finish_processes(self) -> None:
-        """Stop what still runs, peer first. Raise LabError for crashes and sanitizer reports."""
+        """Stop what still runs, peer first. Raise LabError for crashes and warnings."""
         failures = []
         for process in reversed(self.processes):
             try:
                 process.finish()
             except LabError as error:
                 failures.append(str(error))
+        try:
+            self.dut.check_health()
+        except LabError as error:
+            failures.append(str(error))
         if failures:
             raise LabError("\n\n".join(failures))

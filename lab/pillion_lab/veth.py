@@ -8,9 +8,9 @@ no address, into the link of the device under test. 198.18.N.H has the IPv6 twin
 """
 
 import json
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from dataclasses import replace
+from dataclasses import dataclass, replace
 
 from pillion_lab.host import Interface
 from pillion_lab.line import TO_DUT, TO_PEER, ImpairedLink
@@ -41,8 +41,20 @@ def _interface(name: str, subnet: int, host: int) -> Interface:
     )
 
 
-def _add_namespace(workspace: Workspace, role: str, *, forwarding: bool = False) -> str:
-    namespace = workspace.add_namespace(role)
+DUT = _interface("dut0", 0, 1)
+
+
+@dataclass(frozen=True)
+class Surroundings:
+    """All of a testbed but its device under test."""
+
+    peer: NamespaceHost
+    link: Link
+    gateway: Interface | None
+
+
+def namespace_settings(*, forwarding: bool = False) -> str:
+    """For sh, in a new namespace."""
     settings = {
         # Duplicate address detection would keep IPv6 unusable for the first second.
         "ipv6/conf/all/accept_dad": 0,
@@ -51,8 +63,36 @@ def _add_namespace(workspace: Workspace, role: str, *, forwarding: bool = False)
         "ipv6/conf/all/forwarding": int(forwarding),
         "ipv4/ip_forward": int(forwarding),
     }
-    script = "".join(f"echo {value} >/proc/sys/net/{key}\n" for key, value in settings.items())
-    ip("netns", "exec", namespace, "sh", "-e", script=script)
+    return "".join(f"echo {value} >/proc/sys/net/{key}\n" for key, value in settings.items())
+
+
+def addresses_script(interface: Interface) -> str:
+    """For `ip -batch`."""
+    return (
+        f"address add {interface.ipv4}/24 dev {interface.name}\n"
+        f"address add {interface.ipv6}/64 dev {interface.name} nodad\n"
+        f"link set {interface.name} up\n"
+        "link set lo up\n"
+    )
+
+
+def routes_script(gateway: Interface) -> str:
+    """For `ip -batch`."""
+    return f"route add 198.18.0.0/15 via {gateway.ipv4}\nroute add fd00::/8 via {gateway.ipv6}\n"
+
+
+def is_ready(addresses_json: str) -> bool:
+    """The kernel notices the carrier in the background. A link-local address shows that it has."""
+    [link] = json.loads(addresses_json)
+    addresses = link["addr_info"]
+    return any(address["scope"] == "link" for address in addresses) and not any(
+        "tentative" in address for address in addresses
+    )
+
+
+def _add_namespace(workspace: Workspace, role: str, *, forwarding: bool = False) -> str:
+    namespace = workspace.add_namespace(role)
+    ip("netns", "exec", namespace, "sh", "-e", script=namespace_settings(forwarding=forwarding))
     return namespace
 
 
@@ -66,39 +106,24 @@ def _add_pair(near: _End, far: _End, options: LinkOptions) -> None:
     ip("-netns", near[0], "link", "add", *describe(*near), "type", "veth", "peer", *describe(*far))
 
 
-def _bring_up(*ends: _End) -> None:
-    for namespace, interface in ends:
-        script = (
-            f"address add {interface.ipv4}/24 dev {interface.name}\n"
-            f"address add {interface.ipv6}/64 dev {interface.name} nodad\n"
-            f"link set {interface.name} up\n"
-            "link set lo up\n"
-        )
-        ip("-netns", namespace, "-batch", "-", script=script)
-    for end in ends:
-        _wait_until_ready(*end)
+def _bring_up(namespace: str, interface: Interface) -> None:
+    ip("-netns", namespace, "-batch", "-", script=addresses_script(interface))
+
+
+def _wait_until_ready(namespace: str, interface: Interface) -> None:
+    show = ("-netns", namespace, "-json", "address", "show", interface.name)
+    wait_until(lambda: is_ready(ip(*show)), f"{interface.name} to come up")
 
 
 def _join(near: _End, far: _End, options: LinkOptions) -> None:
     _add_pair(near, far, options)
-    _bring_up(near, far)
-
-
-def _wait_until_ready(namespace: str, interface: Interface) -> None:
-    # The kernel notices the carrier in the background. A link-local address shows that it has.
-    def ready() -> bool:
-        [link] = json.loads(ip("-netns", namespace, "-json", "address", "show", interface.name))
-        addresses = link["addr_info"]
-        return any(address["scope"] == "link" for address in addresses) and not any(
-            "tentative" in address for address in addresses
-        )
-
-    wait_until(ready, f"{interface.name} to come up")
+    for step in (_bring_up, _wait_until_ready):
+        step(*near)
+        step(*far)
 
 
 def _route(namespace: str, gateway: Interface) -> None:
-    script = f"route add 198.18.0.0/15 via {gateway.ipv4}\nroute add fd00::/8 via {gateway.ipv6}\n"
-    ip("-netns", namespace, "-batch", "-", script=script)
+    ip("-netns", namespace, "-batch", "-", script=routes_script(gateway))
 
 
 def _disable_offloads(namespace: str, interface: Interface) -> None:
@@ -115,7 +140,6 @@ def _join_through_line(workspace: Workspace, dut: _End, far: _End, options: Link
         _disable_offloads(*end)
         script = f"link set {port.name} addrgenmode none\nlink set {port.name} up\n"
         ip("-netns", line, "-batch", "-", script=script)
-    _bring_up(dut, far)
     return ImpairedLink(options, NamespaceHost(line, to_dut, workspace.directory))
 
 
@@ -137,41 +161,50 @@ def _add_routers(workspace: Workspace, peer: _End, options: LinkOptions) -> _End
     return first, _interface(TO_DUT, 0, 254)
 
 
-def _connect(workspace: Workspace, dut: _End, peer: _End, options: LinkOptions) -> Link:
-    far = _add_routers(workspace, peer, options) if _is_routed(options) else peer
-    if options.impaired:
-        link = _join_through_line(workspace, dut, far, options)
-    else:
-        _join(dut, far, options)
-        link = Link(options)
-    if far != peer:
-        _route(dut[0], far[1])
-    return link
-
-
 def _is_routed(options: LinkOptions) -> bool:
     return options.gateway or options.path_mtu is not None
 
 
-@contextmanager
-def veth_testbed(options: LinkOptions | None = None) -> Iterator[Testbed]:
-    """A testbed that lasts as long as the block. Offloads keep their defaults, unless impaired."""
-    options = options or LinkOptions()
+def require_for(options: LinkOptions) -> None:
     require_root("making network namespaces")
     require_commands("ip", "taskset")
     if options.impaired:
         require_commands("ethtool")
     if options.black_hole:
         require_commands("nft")
+
+
+def surround(
+    workspace: Workspace, near: _End, options: LinkOptions, bring_up_near: Callable[[], object]
+) -> Surroundings:
+    """Make the peer and the path to it, which starts at `near`, a new veth."""
+    peer = _add_namespace(workspace, "peer"), _interface("peer0", int(_is_routed(options)), 2)
+    far = _add_routers(workspace, peer, options) if _is_routed(options) else peer
+    if options.impaired:
+        link = _join_through_line(workspace, near, far, options)
+    else:
+        _add_pair(near, far, options)
+        link = Link(options)
+    bring_up_near()
+    _bring_up(*far)
+    _wait_until_ready(*far)
+    gateway = None if far == peer else far[1]
+    return Surroundings(NamespaceHost(*peer, workspace.directory), link, gateway)
+
+
+@contextmanager
+def veth_testbed(options: LinkOptions | None = None) -> Iterator[Testbed]:
+    """A testbed that lasts as long as the block. Offloads keep their defaults, unless impaired."""
+    options = options or LinkOptions()
+    require_for(options)
     with open_workspace() as workspace:
-        dut = _add_namespace(workspace, "dut"), _interface("dut0", 0, 1)
-        peer = _add_namespace(workspace, "peer"), _interface("peer0", int(_is_routed(options)), 2)
-        testbed = Testbed(
-            dut=NamespaceHost(*dut, workspace.directory),
-            peer=NamespaceHost(*peer, workspace.directory),
-            link=_connect(workspace, dut, peer, options),
-            scratch=workspace.directory,
-        )
+        dut = _add_namespace(workspace, "dut"), DUT
+        around = surround(workspace, dut, options, lambda: _bring_up(*dut))
+        _wait_until_ready(*dut)
+        if around.gateway:
+            _route(dut[0], around.gateway)
+        host = NamespaceHost(*dut, workspace.directory)
+        testbed = Testbed(host, around.peer, around.link, workspace.directory)
         try:
             yield testbed
         finally:

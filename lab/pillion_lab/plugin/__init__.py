@@ -4,4 +4,4 @@ Fixtures: build, sanitized, privileged, xdp_mode, make_testbed, testbed, start_h
 Markers: link, kernel_tcp, commands.
 """
 
-pytest_plugins = ["pillion_lab.plugin.builds", "pillion_lab.plugin.testbeds"]
+pytest_plugins = [f"pillion_lab.plugin.{name}" for name in ("builds", "guests", "testbeds")]

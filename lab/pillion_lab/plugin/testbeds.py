@@ -1,20 +1,22 @@
 """Fixtures for testbeds and servers, and the checks that end every test that uses one."""
 
 from collections.abc import Callable, Generator, Iterable, Iterator
-from contextlib import ExitStack
+from contextlib import AbstractContextManager, ExitStack
 from pathlib import Path
 from typing import Any
 
 import pytest
 
-from pillion_lab.errors import LabError, UnavailableError
+from pillion_lab.errors import LabError, UnavailableError, UnsupportedError
 from pillion_lab.host import Argument, XdpMode
 from pillion_lab.httpd import Httpd
 from pillion_lab.kernel_tcp import KernelTcpWatch
+from pillion_lab.plugin.guests import Platform
 from pillion_lab.programs import build_directory
 from pillion_lab.requirements import require_commands, require_root
 from pillion_lab.testbed import LinkOptions, Testbed
 from pillion_lab.veth import veth_testbed
+from pillion_lab.vm.testbed import guest_testbed
 
 _TESTBEDS = pytest.StashKey[list[tuple[Testbed, KernelTcpWatch]]]()
 _SERVERS = pytest.StashKey[list[Httpd]]()
@@ -22,6 +24,7 @@ _MARKERS = (
     "link(**options): the fields of LinkOptions for the `testbed` fixture",
     "kernel_tcp(connections): the kernel of the device under test carries exactly so many TCP "
     "connections, and may see stray segments; unmarked, it must see no segment at all",
+    "nics(2): in a guest, the device under test also has dut1, down, on the same switch",
     "commands(*names): packaged commands that the test runs; it is skipped without them",
 )
 
@@ -86,8 +89,23 @@ def xdp_mode(request: pytest.FixtureRequest) -> XdpMode:
 
 
 @pytest.fixture
-def make_testbed(request: pytest.FixtureRequest) -> Iterator[Callable[..., Testbed]]:
+def make_testbed(
+    request: pytest.FixtureRequest, platform: Platform | None
+) -> Iterator[Callable[..., Testbed]]:
     """Makes testbeds from the fields of LinkOptions: make_testbed(queues=4)."""
+
+    def open_testbed(link: LinkOptions) -> AbstractContextManager[Testbed]:
+        if platform is None:
+            return veth_testbed(link)
+        if request.node.stash.get(_TESTBEDS, []):
+            raise UnsupportedError("a guest holds one testbed at a time")
+        if build_directory():
+            request.getfixturevalue("build")  # before the guest has read an older one
+        guest = request.getfixturevalue("guests").get(platform.kernel)
+        nics = [i for i, nic in enumerate(guest.options.nics) if nic.model == platform.nic]
+        marker = request.node.get_closest_marker("nics")
+        return guest_testbed(guest, link, nics[: marker.args[0] if marker else 1])
+
     with ExitStack() as testbeds:
 
         def make(**options: Any) -> Testbed:
@@ -95,7 +113,7 @@ def make_testbed(request: pytest.FixtureRequest) -> Iterator[Callable[..., Testb
             if link.impaired and build_directory():
                 request.getfixturevalue("build")  # for pillion-line
             try:
-                made = testbeds.enter_context(veth_testbed(link))
+                made = testbeds.enter_context(open_testbed(link))
             except UnavailableError as error:
                 pytest.skip(str(error))
             request.node.stash.setdefault(_TESTBEDS, []).append((made, KernelTcpWatch(made.dut)))

@@ -1,0 +1,124 @@
+"""A testbed whose device under test is a guest's NIC. The rest is as on veth, on the host.
+
+dut0 (igb or virtio-net) --- tap --- bridge --- veth --- the peer, or the path to it
+"""
+
+import shutil
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack, contextmanager
+from pathlib import Path
+
+from pillion_lab.host import Interface
+from pillion_lab.namespace import ip
+from pillion_lab.remote.host import RemoteHost
+from pillion_lab.testbed import LinkOptions, Testbed
+from pillion_lab.veth import (
+    DUT,
+    addresses_script,
+    is_ready,
+    namespace_settings,
+    require_for,
+    routes_script,
+    surround,
+)
+from pillion_lab.vm.guest import Guest
+from pillion_lab.vm.qemu import pci_address, tap_name
+from pillion_lab.waiting import wait_until
+from pillion_lab.workspace import open_workspace
+
+_UPLINK = Interface("uplink", "02:00:00:00:ff:01", "", "")
+# Probing the device afresh leaves nothing of the last test: no program, queue count or offload.
+_TAKE_NIC = """
+    device=/sys/bus/pci/devices/{address}
+    [ ! -e $device/driver ] || echo {address} >$device/driver/unbind
+    echo {address} >/sys/bus/pci/drivers_probe
+    for found in $device/net/* $device/virtio*/net/*; do
+        [ ! -e $found ] || nic=${{found##*/}}
+    done
+    {set_queues}
+    ip link set $nic netns {namespace} name {name} address {mac} mtu {mtu}
+"""
+
+
+class GuestHost(RemoteHost):
+    """A new network namespace in the guest, which holds the NIC."""
+
+    def __init__(self, guest: Guest, namespace: str, log_directory: Path) -> None:
+        super().__init__("dut", DUT, log_directory, guest.channel, namespace)
+        self.guest = guest
+
+    def check_health(self) -> None:
+        self.guest.check_console()
+
+
+def _take_nics(guest: Guest, namespace: str, nics: Sequence[int], options: LinkOptions) -> None:
+    script = f"ip netns add {namespace}\n"
+    for place, index in enumerate(nics):
+        has_queues = guest.options.nics[index].model != "e1000"
+        script += _TAKE_NIC.format(
+            address=pci_address(index),
+            set_queues=f"ethtool -L $nic combined {options.queues}" if has_queues else "",
+            namespace=namespace,
+            name=f"dut{place}",
+            mac=f"02:00:00:{place:02x}:00:01",
+            mtu=options.mtu,
+        )
+    guest.machine.run(["sh", "-ec", script])
+
+
+def _give_back_nics(guest: Guest, namespace: str, nics: Sequence[int]) -> None:
+    if guest.channel.connected:
+        script = f"for pid in $(ip netns pids {namespace}); do kill -KILL $pid; done\n"
+        for address in map(pci_address, nics):
+            script += f"echo {address} >/sys/bus/pci/devices/{address}/driver/unbind\n"
+        guest.machine.run(["sh", "-c", f"{script}ip netns delete {namespace}"], check=False)
+
+
+def _bridge(guest: Guest, nics: Sequence[int], mtu: int) -> None:
+    script = "link add switch type bridge mcast_snooping 0\n"
+    for port in (_UPLINK.name, *map(tap_name, nics)):
+        script += f"link set {port} mtu {mtu} master switch up\n"
+    ip("-netns", guest.switch.namespace, "-batch", "-", script=f"{script}link set switch up\n")
+
+
+def _unbridge(guest: Guest) -> None:
+    for name in (_UPLINK.name, "switch"):
+        guest.switch.run(["ip", "link", "delete", name], check=False)
+
+
+def _configure(dut: GuestHost, gateway: Interface | None) -> None:
+    batch = addresses_script(DUT) + (routes_script(gateway) if gateway else "")
+    dut.run(["sh", "-ec", f'{namespace_settings()}printf %s "$0" | ip -batch -', batch])
+    show = ["ip", "-json", "address", "show", DUT.name]
+    wait_until(lambda: is_ready(dut.run(show).stdout), f"{DUT.name} to come up", 30)
+
+
+@contextmanager
+def guest_testbed(
+    guest: Guest, options: LinkOptions | None = None, nics: Sequence[int] = (0,)
+) -> Iterator[Testbed]:
+    """Lasts as long as the block; a guest has one at a time.
+
+    `nics` index the guest's. The first is dut0, with the addresses. Others are dut1 and so on,
+    down, and cabled to the same switch.
+    """
+    options = options or LinkOptions()
+    require_for(options)
+    with open_workspace() as workspace, ExitStack() as release:
+        namespace = f"{workspace.directory.name}-dut"
+        scratch = guest.shared / workspace.directory.name
+        scratch.mkdir()
+        release.callback(shutil.rmtree, scratch)
+        release.callback(_unbridge, guest)
+        release.callback(_give_back_nics, guest, namespace, nics)
+        _take_nics(guest, namespace, nics, options)
+        uplink = guest.switch.namespace, _UPLINK
+        around = surround(workspace, uplink, options, lambda: _bridge(guest, nics, options.mtu))
+        dut = GuestHost(guest, namespace, workspace.directory)
+        testbed = Testbed(dut, around.peer, around.link, scratch)
+        try:
+            _configure(dut, around.gateway)
+            yield testbed
+        finally:
+            for process in testbed.processes:
+                process.kill()
