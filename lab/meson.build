@@ -6,6 +6,7 @@ install_subdir(
   exclude_directories: [
     '__pycache__',
     'experiments/__pycache__',
+    'gate/__pycache__',
     'plugin/__pycache__',
     'remote/__pycache__',
     'vm/__pycache__',

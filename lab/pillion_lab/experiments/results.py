@@ -17,7 +17,7 @@ from pillion_lab.programs import build_directory, checkout
 FORMAT_VERSION = 1
 
 
-def _commit() -> str | None:
+def current_commit() -> str | None:
     """The checkout's commit, with "-dirty" if it has changes. None for an installed lab."""
     if (root := checkout()) is None:
         return None
@@ -34,7 +34,7 @@ def _commit() -> str | None:
         return None
 
 
-def _machine() -> dict[str, object]:
+def describe_machine() -> dict[str, object]:
     model = re.search(r"^model name\s*: (.+)", Path("/proc/cpuinfo").read_text(), re.M)
     return {
         "kernel": platform.release(),
@@ -54,9 +54,9 @@ class ResultsFile:
             "format": FORMAT_VERSION,
             "experiment": experiment,
             "started": started.isoformat(timespec="seconds"),
-            "commit": _commit(),
+            "commit": current_commit(),
             "build": build_directory(),
-            "machine": _machine(),
+            "machine": describe_machine(),
             "settings": asdict(settings),
         }
         try:

@@ -1,0 +1,1 @@
+"""The performance gate. See docs/gate.md."""
