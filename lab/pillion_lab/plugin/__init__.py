@@ -4,4 +4,6 @@ Fixtures: build, sanitized, privileged, xdp_mode, make_testbed, testbed, start_h
 Markers: link, kernel_tcp, commands.
 """
 
-pytest_plugins = [f"pillion_lab.plugin.{name}" for name in ("builds", "guests", "testbeds")]
+pytest_plugins = [
+    f"pillion_lab.plugin.{name}" for name in ("builds", "platforms", "guests", "testbeds")
+]

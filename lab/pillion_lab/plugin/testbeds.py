@@ -11,7 +11,7 @@ from pillion_lab.errors import LabError, UnavailableError, UnsupportedError
 from pillion_lab.host import Argument, XdpMode
 from pillion_lab.httpd import Httpd
 from pillion_lab.kernel_tcp import KernelTcpWatch
-from pillion_lab.plugin.guests import Platform
+from pillion_lab.plugin.platforms import Platform
 from pillion_lab.programs import build_directory
 from pillion_lab.requirements import require_commands, require_root
 from pillion_lab.testbed import LinkOptions, Testbed

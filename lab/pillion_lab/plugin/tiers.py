@@ -11,6 +11,7 @@ from typing import Any, TypeVar
 import pytest
 
 from pillion_lab.build import is_sanitized
+from pillion_lab.plugin import platforms
 from pillion_lab.programs import build_directory
 
 _Report = TypeVar("_Report", pytest.TestReport, pytest.CollectReport)
@@ -47,11 +48,14 @@ def _reason_not_to_run(item: pytest.Item, sanitized: bool) -> str | None:
     for marker in item.iter_markers("outside"):
         if reason := _missing_program(*marker.args, **marker.kwargs):
             return reason
-    return None
+    return platforms.reason_not_to_run(item)
 
 
-@pytest.hookimpl(trylast=True)
-def pytest_collection_modifyitems(config: pytest.Config, items: list[pytest.Item]) -> None:
+@pytest.hookimpl(wrapper=True)
+def pytest_collection_modifyitems(
+    config: pytest.Config, items: list[pytest.Item]
+) -> Generator[None, None, None]:
+    yield  # only what was asked for is listed
     build = build_directory()
     sanitized = build is not None and is_sanitized(build)
     for item in list(items):
