@@ -9,6 +9,7 @@ install_subdir(
     'gate/__pycache__',
     'plugin/__pycache__',
     'remote/__pycache__',
+    'traffic/__pycache__',
     'vm/__pycache__',
   ],
   install_tag: 'python-runtime',

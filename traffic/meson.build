@@ -25,6 +25,13 @@ foreach name : ['plain_trie', 'replay']
   )
 endforeach
 
+install_data(
+  'loads.toml',
+  install_dir: import('python').find_installation(pure: true).get_install_dir()
+  / 'pillion_lab/traffic/data',
+  install_tag: 'python-runtime',
+)
+
 traffic_common = static_library('traffic-common', 'message.c', 'program.c')
 
 traffic_channel = declare_dependency(
@@ -57,8 +64,10 @@ executable('pillion-crowd', 'crowd.c', 'neighbour.c', dependencies: traffic_chan
 executable(
   'pillion-flood',
   'flood/frames.c',
+  'flood/listen.c',
   'flood/main.c',
   'flood/network.c',
+  'flood/options.c',
   link_with: traffic_common,
   install: true,
 )

@@ -36,20 +36,37 @@ struct transport {
     struct syn_options options;
 };
 
-static uint32_t fill_udp(struct transport *transport, uint16_t from, uint16_t to)
+static uint32_t udp_payload(const struct pattern *pattern, uint64_t index, bool ipv4)
 {
-    uint32_t length = sizeof(transport->udp) + UDP_PAYLOAD;
+    /* A prime above MOST_WEIGHT: each round has every entry once, and the sizes are interleaved. */
+    static const uint64_t stride = 1039;
+    uint32_t around = ETH_HLEN + (ipv4 ? sizeof(struct iphdr) : sizeof(struct ip6_hdr)) +
+                      sizeof(struct udphdr) + ETH_FCS_LEN;
+
+    if (!pattern->size_count)
+        return UDP_PAYLOAD;
+
+    uint32_t size = pattern->sizes[index * stride % pattern->size_count];
+
+    return size > around ? size - around : 0;
+}
+
+static uint32_t fill_udp(struct transport *transport, uint16_t from, uint16_t to, uint32_t payload)
+{
+    uint32_t length = sizeof(transport->udp) + payload;
 
     transport->udp = (struct udphdr){.uh_sport = from, .uh_dport = to, .uh_ulen = htons(length)};
     return length;
 }
 
 static uint32_t fill_tcp(struct transport *transport, uint16_t from, uint16_t to,
-                         enum flood_kind kind, uint64_t random)
+                         const struct pattern *pattern, uint64_t random)
 {
     static const uint8_t flags[] = {
         [FLOOD_SYN] = TH_SYN, [FLOOD_ACK] = TH_ACK, [FLOOD_RST] = TH_RST};
-    uint32_t length = kind == FLOOD_SYN ? sizeof(*transport) : sizeof(transport->tcp);
+    enum flood_kind kind = pattern->kind;
+    bool options = kind == FLOOD_SYN && !pattern->no_options;
+    uint32_t length = options ? sizeof(*transport) : sizeof(transport->tcp);
 
     transport->tcp = (struct tcphdr){
         .th_sport = from,
@@ -123,10 +140,12 @@ uint32_t frame_write(const struct pattern *pattern, uint64_t index, uint8_t fram
     network_pick(&pattern->sources, random, addresses);
     memcpy(addresses + size, pattern->target.bytes, size);
 
-    uint32_t length = udp ? fill_udp(&transport, from, to)
-                          : fill_tcp(&transport, from, to, pattern->kind, mix(random, 1));
+    uint32_t length = udp ? fill_udp(&transport, from, to, udp_payload(pattern, index, ipv4))
+                          : fill_tcp(&transport, from, to, pattern, mix(random, 1));
+    /* A payload is zeros, which are in the frame already and add nothing to the sum. */
+    uint32_t header = udp ? sizeof(transport.udp) : length;
     uint16_t checksum = finish_checksum(sum_bytes(addresses, 2 * size) + htons(protocol) +
-                                        htons(length) + sum_bytes(&transport, length));
+                                        htons(length) + sum_bytes(&transport, header));
 
     if (udp)
         transport.udp.uh_sum = checksum ? checksum : UINT16_MAX; /* RFC 768 */
@@ -135,8 +154,13 @@ uint32_t frame_write(const struct pattern *pattern, uint64_t index, uint8_t fram
 
     uint16_t type = htons(ipv4 ? ETHERTYPE_IP : ETHERTYPE_IPV6);
     uint8_t *cursor = append(frame, &pattern->target_mac, ETH_ALEN);
+    uint16_t tag[] = {htons(ETHERTYPE_VLAN), htons(pattern->vlan)};
 
-    cursor = append(append(cursor, &pattern->source_mac, ETH_ALEN), &type, sizeof(type));
+    cursor = append(cursor, &pattern->source_mac, ETH_ALEN);
+    if (pattern->vlan)
+        cursor = append(cursor, tag, sizeof(tag));
+    cursor = append(cursor, &type, sizeof(type));
     cursor = (ipv4 ? append_ipv4 : append_ipv6)(cursor, addresses, protocol, length);
-    return append(cursor, &transport, length) - frame;
+    memcpy(cursor, &transport, header);
+    return cursor + length - frame;
 }

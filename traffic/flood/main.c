@@ -4,12 +4,9 @@
  * and in bursts with a sleep between them, which leaves that client most of a shared CPU.
  */
 #include <errno.h>
-#include <getopt.h>
 #include <inttypes.h>
-#include <limits.h>
 #include <linux/if_packet.h>
 #include <net/if.h>
-#include <netinet/ether.h>
 #include <stdio.h>
 #include <string.h>
 #include <sys/prctl.h>
@@ -18,39 +15,15 @@
 #include <unistd.h>
 
 #include "../program.h"
-#include "frames.h"
+#include "listen.h"
+#include "options.h"
 
 enum {
     /* Well below a veth's ring of 256 frames, which the flood shares with real clients. */
     LONGEST_BURST = 32,
     BURSTS_A_SECOND = 5000,
-    HIGHEST_RATE = 10000000,
-    HIGHEST_COUNT = 1000000000,
     /* A flood that was kept from running makes up for no more time than this. */
     LONGEST_DEBT_MS = 20,
-};
-
-static const char usage[] =
-    "udp|syn|ack|rst --dev IF --to ADDRESS --to-mac MAC --from PREFIX\n"
-    "       [--port 80] [--rate 200000] [-d 2] [-n COUNT] [--seed N]\n"
-    "Sends --rate packets a second from random addresses of PREFIX and random ports, until -d\n"
-    "seconds are over or -n packets are sent, and prints one JSON object. SIGTERM ends it early.\n"
-    "ADDRESS and PREFIX must be inside 198.18.0.0/15 or fd00::/8.\n";
-
-static const char *const kind_names[FLOOD_KINDS] = {
-    [FLOOD_UDP] = "udp",
-    [FLOOD_SYN] = "syn",
-    [FLOOD_ACK] = "ack",
-    [FLOOD_RST] = "rst",
-};
-
-struct options {
-    struct pattern pattern;
-    const char *device;
-    const char *target_mac;
-    uint64_t rate;
-    uint64_t count;
-    uint64_t duration_ns;
 };
 
 struct flood {
@@ -63,14 +36,20 @@ struct flood {
     struct mmsghdr messages[LONGEST_BURST];
 };
 
+static int find_interface(const char *device)
+{
+    int ifindex = (int)if_nametoindex(device);
+
+    if (!ifindex)
+        fail("there is no interface '%s'; `ip link` lists them", device);
+    return ifindex;
+}
+
 static int open_socket(const char *device, struct ether_addr *mac)
 {
-    struct sockaddr_ll link = {.sll_family = AF_PACKET, .sll_ifindex = (int)if_nametoindex(device)};
+    struct sockaddr_ll link = {.sll_family = AF_PACKET, .sll_ifindex = find_interface(device)};
     socklen_t size = sizeof(link);
     int on = 1;
-
-    if (!link.sll_ifindex)
-        fail("there is no interface '%s'; `ip link` lists them", device);
 
     /* Past the queueing discipline, a frame that the link has no room for is an error at once. */
     int fd = socket(AF_PACKET, SOCK_RAW, 0);
@@ -95,6 +74,8 @@ static void send_burst(struct flood *flood, const struct pattern *pattern, uint3
 
     int sent = sendmmsg(flood->socket, flood->messages, count, MSG_DONTWAIT);
 
+    if (sent < 0 && errno == EMSGSIZE)
+        fail("a frame is longer than the interface's MTU allows; raise that, or lower --sizes");
     if (sent < 0 && errno != ENOBUFS && errno != EAGAIN && errno != EINTR)
         fail("cannot send: %s; the interface must stay up", strerror(errno));
     sent = sent < 0 ? 0 : sent;
@@ -134,82 +115,40 @@ static void run(struct flood *flood, const struct options *options)
     flood->elapsed_ns = now - start;
 }
 
-static void take_option(struct options *options, int option)
+static void count_arrivals(const struct options *options)
 {
-    if (option == 'i')
-        options->device = optarg;
-    else if (option == 't')
-        options->pattern.target = network_parse("--to", optarg);
-    else if (option == 'm')
-        options->target_mac = optarg;
-    else if (option == 'f')
-        options->pattern.sources = network_parse("--from", optarg);
-    else if (option == 'p')
-        options->pattern.port = parse_integer("--port", optarg, 1, UINT16_MAX);
-    else if (option == 'r')
-        options->rate = parse_integer("--rate", optarg, 1, HIGHEST_RATE);
-    else if (option == 'n')
-        options->count = parse_integer("-n", optarg, 1, HIGHEST_COUNT);
-    else if (option == 'd')
-        options->duration_ns = parse_seconds_as_ns("-d", optarg);
-    else if (option == 's')
-        options->pattern.seed = parse_integer("--seed", optarg, 0, LONG_MAX);
-    else
-        exit_with_usage(option, usage);
-}
+    const struct pattern *pattern = &options->pattern;
+    int ifindex = find_interface(options->device);
+    int returns = listen_open(options->device, ifindex, &pattern->sources, &pattern->target);
+    int answers = listen_open(options->device, ifindex, &pattern->target, &pattern->sources);
+    uint64_t end = now_ns() + options->duration_ns;
+    uint64_t returned = 0;
+    uint64_t answered = 0;
 
-static enum flood_kind parse_kind(const char *text)
-{
-    for (enum flood_kind kind = 0; kind < FLOOD_KINDS; kind++)
-        if (strcmp(text, kind_names[kind]) == 0)
-            return kind;
-    fail_usage("a flood is udp, syn, ack or rst, not '%s'", text);
-}
-
-static struct options parse_options(int argc, char **argv)
-{
-    static const struct option known[] = {
-        {"dev", required_argument, NULL, 'i'},
-        {"to", required_argument, NULL, 't'},
-        {"to-mac", required_argument, NULL, 'm'},
-        {"from", required_argument, NULL, 'f'},
-        {"port", required_argument, NULL, 'p'},
-        {"rate", required_argument, NULL, 'r'},
-        {"seed", required_argument, NULL, 's'},
-        {"help", no_argument, NULL, 'h'},
-        {0},
-    };
-    struct options options = {
-        .pattern = {.port = 80, .seed = now_ns()},
-        .rate = 200000,
-        .count = HIGHEST_COUNT,
-        .duration_ns = 2 * NS_PER_SECOND,
-    };
-    struct pattern *pattern = &options.pattern;
-
-    for (int option; (option = getopt_long(argc, argv, "d:n:h", known, NULL)) != -1;)
-        take_option(&options, option);
-    if (!options.device || !options.target_mac || !pattern->target.size || !pattern->sources.size ||
-        optind != argc - 1)
-        exit_with_usage('?', usage);
-    pattern->kind = parse_kind(argv[optind]);
-    if (!ether_aton_r(options.target_mac, &pattern->target_mac))
-        fail_usage("--to-mac takes a MAC address, not '%s'", options.target_mac);
-    if (pattern->target.prefix_length != pattern->target.size * CHAR_BIT)
-        fail_usage("--to takes one address, not a prefix");
-    if (pattern->target.size != pattern->sources.size)
-        fail_usage("--to and --from must both be IPv4, or both IPv6");
-    return options;
+    fputs("listening\n", stderr);
+    for (bool last = false; !last;) {
+        last = stop_requested() || now_ns() >= end;
+        returned += listen_take_count(returns);
+        answered += listen_take_count(answers);
+        if (!last)
+            sleep_until(least(now_ns() + NS_PER_SECOND, end));
+    }
+    printf("{\"format\": 1, \"returned\": %" PRIu64 ", \"answered\": %" PRIu64 "}\n", returned,
+           answered);
 }
 
 int main(int argc, char **argv)
 {
     static struct flood flood;
-    struct options options = parse_options(argc, argv);
+    struct options options = options_parse(argc, argv);
 
+    catch_stop_signals();
+    if (options.listen) {
+        count_arrivals(&options);
+        return 0;
+    }
     flood.socket = open_socket(options.device, &options.pattern.source_mac);
     prctl(PR_SET_TIMERSLACK, 1);
-    catch_stop_signals();
     fputs("flooding\n", stderr);
     run(&flood, &options);
     close(flood.socket);

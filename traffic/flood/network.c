@@ -8,12 +8,22 @@
 
 #include "../program.h"
 
-static bool is_for_labs(const struct network *network)
+bool network_contains(const struct network *outer, const struct network *inner)
 {
-    if (network->size == sizeof(struct in_addr))
-        return network->prefix_length >= 15 && network->bytes[0] == 198 &&
-               (network->bytes[1] & ~1) == 18;
-    return network->prefix_length >= 8 && network->bytes[0] == 0xfd;
+    uint32_t bytes = outer->prefix_length / CHAR_BIT;
+    uint32_t bits = outer->prefix_length % CHAR_BIT;
+
+    return outer->size == inner->size && outer->prefix_length <= inner->prefix_length &&
+           memcmp(outer->bytes, inner->bytes, bytes) == 0 &&
+           (!bits || (outer->bytes[bytes] ^ inner->bytes[bytes]) >> (CHAR_BIT - bits) == 0);
+}
+
+bool network_is_for_labs(const struct network *network)
+{
+    static const struct network ipv4 = {{198, 18}, sizeof(struct in_addr), 15};
+    static const struct network ipv6 = {{0xfd}, sizeof(struct in6_addr), 8};
+
+    return network_contains(&ipv4, network) || network_contains(&ipv6, network);
 }
 
 struct network network_parse(const char *option, const char *text)
@@ -32,9 +42,6 @@ struct network network_parse(const char *option, const char *text)
     if (text[length])
         network.prefix_length =
             parse_integer("a prefix length", text + length + 1, 0, network.prefix_length);
-    if (!is_for_labs(&network))
-        fail_usage("%s %s is refused: a flood stays inside 198.18.0.0/15 or fd00::/8", option,
-                   text);
     return network;
 }
 

@@ -1,0 +1,1 @@
+"""Loads, the generators that send them, and RFC 2544's search. See docs/traffic.md."""

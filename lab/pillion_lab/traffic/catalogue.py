@@ -1,0 +1,11 @@
+"""Every generator, by the name that users give."""
+
+from collections.abc import Mapping
+
+from pillion_lab.traffic.builtin import BuiltinFlood
+from pillion_lab.traffic.generator import Generator
+from pillion_lab.traffic.http import Ab, PillionLoad
+from pillion_lab.traffic.nping import Nping
+
+_KINDS: tuple[type[Generator], ...] = (BuiltinFlood, Nping, PillionLoad, Ab)
+GENERATORS: Mapping[str, type[Generator]] = {kind.name: kind for kind in _KINDS}
