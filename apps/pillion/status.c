@@ -42,9 +42,16 @@ static void print_mode(const json_t *program)
         puts("Linux's own sockets, no XDP");
         return;
     }
-    printf("%s XDP, %s, %s, ", string_in(program, "xdp_mode"),
-           flag_in(program, "zero_copy") ? "zero-copy" : "copy mode",
-           flag_in(program, "multi_buffer") ? "multi-buffer" : "no multi-buffer");
+    const json_t *zero_copy = json_object_get(program, "zero_copy_queues");
+    printf("%s XDP, ", string_in(program, "xdp_mode"));
+    if (!flag_in(program, "zero_copy") && json_array_size(zero_copy) > 0) {
+        printf("zero-copy ");
+        print_places("queue", zero_copy);
+        printf(" and copy mode on the rest");
+    } else {
+        printf("%s", flag_in(program, "zero_copy") ? "zero-copy" : "copy mode");
+    }
+    printf(", %s, ", flag_in(program, "multi_buffer") ? "multi-buffer" : "no multi-buffer");
     print_places("queue", json_object_get(program, "queues"));
     putchar('\n');
 }

@@ -84,8 +84,8 @@ static void add_workers(json_t *summary, const json_t *program)
 {
     json_t *workers = json_array();
     json_t *queues = json_array();
+    json_t *zero_copy = json_array();
     json_t *listeners = json_object();
-    bool copies = false;
     size_t index;
     size_t position;
     json_t *worker;
@@ -96,10 +96,13 @@ static void add_workers(json_t *summary, const json_t *program)
         add_listeners(listeners, worker);
         json_array_foreach (json_object_get(worker, "queues"), position, queue) {
             insert_in_order(queues, number_in(queue, "queue"));
-            copies |= !flag_in(queue, "zero_copy");
+            if (flag_in(queue, "zero_copy"))
+                insert_in_order(zero_copy, number_in(queue, "queue"));
         }
     }
+    bool copies = json_array_size(zero_copy) < json_array_size(queues);
     json_object_set_new(summary, "zero_copy", json_boolean(!copies && json_array_size(queues) > 0));
+    json_object_set_new(summary, "zero_copy_queues", zero_copy);
     json_object_set_new(summary, "queues", queues);
     json_object_set_new(summary, "workers", workers);
     json_object_set_new(summary, "listeners", values_of(listeners));

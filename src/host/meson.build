@@ -21,6 +21,7 @@ host_sources = files(
   'rules.c',
   'spans.c',
   'stacking.c',
+  'xdp_queues.c',
   'xdp_tx.c',
 )
 subdir('netfilter')

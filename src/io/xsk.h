@@ -37,12 +37,14 @@ struct xsk_config {
     unsigned spare_sockets;
     struct xsk_frames frames;
     enum xsk_copy_policy copy_policy;
+    /* Unless 0: from this queue on, sockets copy whatever the policy. */
+    unsigned copies_from;
     /* Sends in place of the first queue, unless NULL. It is closed with the sockets. */
     struct io *sender;
 };
 
 struct xsk_outcome {
-    bool zero_copy;
+    bool zero_copy; /* of the first socket */
     bool multi_buffer;
     size_t locked_bytes;
     int failed_queue; /* -1 if it failed before any queue was tried */

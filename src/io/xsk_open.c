@@ -17,6 +17,17 @@ static bool wait_if(bool busy, unsigned *retries)
     return true;
 }
 
+static unsigned queue_number(const struct xsk_io *xsk, unsigned index)
+{
+    return xsk->config.first_queue + index * xsk->config.queue_stride;
+}
+
+static bool must_copy(const struct xsk_io *xsk, unsigned index)
+{
+    return xsk->config.copy_policy == XSK_COPY ||
+           (xsk->config.copies_from > 0 && queue_number(xsk, index) >= xsk->config.copies_from);
+}
+
 static int bind_queue(const struct xsk_io *xsk, unsigned index, uint16_t flags, unsigned retries,
                       struct xsk_outcome *outcome)
 {
@@ -24,7 +35,7 @@ static int bind_queue(const struct xsk_io *xsk, unsigned index, uint16_t flags, 
         .sxdp_family = AF_XDP,
         .sxdp_flags = flags,
         .sxdp_ifindex = (uint32_t)xsk->config.ifindex,
-        .sxdp_queue_id = xsk->config.first_queue + index * xsk->config.queue_stride,
+        .sxdp_queue_id = queue_number(xsk, index),
         .sxdp_shared_umem_fd = (uint32_t)xsk->queues[0].descriptor,
     };
     while (bind(xsk->queues[index].descriptor, (struct sockaddr *)&address, sizeof(address)) < 0) {
@@ -47,9 +58,9 @@ static int bind_in_best_mode(const struct xsk_io *xsk, unsigned index, unsigned 
         XDP_COPY,
     };
     size_t end = xsk->config.copy_policy == XSK_REQUIRE_ZERO_COPY ? 2 : 4;
-    int error = 0;
+    int error = -EOPNOTSUPP;
 
-    for (size_t i = xsk->config.copy_policy == XSK_COPY ? 2 : 0; i < end; i++) {
+    for (size_t i = must_copy(xsk, index) ? 2 : 0; i < end; i++) {
         outcome->failed_queue = -1;
         error = bind_queue(xsk, index, modes[i] | XDP_USE_NEED_WAKEUP, retries, outcome);
         outcome->zero_copy = modes[i] & XDP_ZEROCOPY;
@@ -71,6 +82,14 @@ static int open_socket(struct xsk_io *xsk, unsigned index)
     return 0;
 }
 
+static unsigned count_sharers(const struct xsk_io *xsk)
+{
+    unsigned count = 0;
+    while (count < xsk->config.queue_count && must_copy(xsk, count) == must_copy(xsk, 0))
+        count++;
+    return count;
+}
+
 static int open_queue(struct xsk_io *xsk, unsigned index, struct xsk_outcome *outcome)
 {
     const struct xsk_frames *frames = &xsk->config.frames;
@@ -81,8 +100,9 @@ static int open_queue(struct xsk_io *xsk, unsigned index, struct xsk_outcome *ou
     queue->area = xsk->area;
     queue->frame_count = frames->per_queue;
     if (index == 0) {
+        size_t shared = frames->for_sending + (size_t)count_sharers(xsk) * frames->per_queue;
         do
-            error = xsk_register_umem(queue->descriptor, xsk->area, outcome->locked_bytes,
+            error = xsk_register_umem(queue->descriptor, xsk->area, shared * frames->size,
                                       frames->size);
         while (wait_if(error == -ENOBUFS, &retries));
     }
@@ -93,6 +113,29 @@ static int open_queue(struct xsk_io *xsk, unsigned index, struct xsk_outcome *ou
         error = index == 0 ? bind_in_best_mode(xsk, index, XSK_BUSY_RETRIES, outcome)
                            : bind_queue(xsk, index, XDP_SHARED_UMEM, XSK_BUSY_RETRIES, outcome);
     queue->zero_copy = outcome->zero_copy;
+    return error;
+}
+
+/* Sockets that share a UMEM share its mode, so one that differs registers its frames by itself. */
+static int open_queue_apart(struct xsk_io *xsk, unsigned index, struct xsk_outcome *outcome)
+{
+    const struct xsk_frames *frames = &xsk->config.frames;
+    struct xsk_queue *queue = &xsk->queues[index];
+    struct xsk_outcome own = {.failed_queue = -1};
+    size_t size = (size_t)frames->per_queue * frames->size;
+    unsigned retries = XSK_BUSY_RETRIES;
+    int error;
+
+    queue->area = xsk->area + (size_t)frames->for_sending * frames->size + index * size;
+    queue->frame_count = frames->per_queue;
+    do
+        error = xsk_register_umem(queue->descriptor, queue->area, size, frames->size);
+    while (wait_if(error == -ENOBUFS, &retries));
+    if (!error)
+        error = xsk_make_rings(xsk, index, 0);
+    if (!error)
+        error = bind_in_best_mode(xsk, index, XSK_BUSY_RETRIES, &own);
+    outcome->failed_queue = own.failed_queue;
     return error;
 }
 
@@ -144,8 +187,9 @@ int xsk_open(const struct xsk_config *config, struct io_memory memory, struct io
     int error = 0;
     for (unsigned i = 0; i < config->queue_count + config->spare_sockets && !error; i++)
         error = open_socket(xsk, i);
+    unsigned sharers = count_sharers(xsk);
     for (unsigned i = 0; i < config->queue_count && !error; i++)
-        error = open_queue(xsk, i, outcome);
+        error = i < sharers ? open_queue(xsk, i, outcome) : open_queue_apart(xsk, i, outcome);
     if (error) {
         xsk_close(&xsk->io);
         return error;

@@ -79,11 +79,19 @@ static void explain(const struct pillion *stack, int error, const struct xsk_out
 static void report_mode(struct pillion *stack, const struct xsk_outcome *outcome)
 {
     unsigned queues = stack->plan.at_start;
-    stack_log(stack, PILLION_LOG_INFO, "%s: %s XDP, %s, %u queue%s, %u worker%s",
-              stack->device.name,
-              pipeline_mode(stack->pipeline) == PIPELINE_NATIVE ? "native" : "generic",
-              outcome->zero_copy ? "zero-copy" : "copy mode (no zero-copy here)", queues,
-              queues == 1 ? "" : "s", stack->worker_count, stack->worker_count == 1 ? "" : "s");
+    unsigned first_copying = stack->plan.first_xdp_only;
+    char mode[96];
+    if (outcome->zero_copy && first_copying > 0 && first_copying < stack->first_queue + queues)
+        snprintf(mode, sizeof(mode),
+                 "zero-copy below queue %u (the driver added the rest for XDP, and they copy)",
+                 first_copying);
+    else
+        snprintf(mode, sizeof(mode), "%s",
+                 outcome->zero_copy ? "zero-copy" : "copy mode (no zero-copy here)");
+    stack_log(
+        stack, PILLION_LOG_INFO, "%s: %s XDP, %s, %u queue%s, %u worker%s", stack->device.name,
+        pipeline_mode(stack->pipeline) == PIPELINE_NATIVE ? "native" : "generic", mode, queues,
+        queues == 1 ? "" : "s", stack->worker_count, stack->worker_count == 1 ? "" : "s");
 }
 
 static int open_sender(struct pillion_worker *worker, struct io_memory memory, struct io **sender)
@@ -111,6 +119,7 @@ int queues_open(struct pillion_worker *worker)
         .queue_limit = queues_limit(worker),
         .frames = plan->frames,
         .copy_policy = plan->copy_policy,
+        .copies_from = plan->first_xdp_only,
     };
     config.spare_sockets =
         share_of(worker, min_u32(plan->at_start + SPARE_SOCKETS, plan->at_most)) -

@@ -2,6 +2,7 @@
 #include "runtime/queues.h"
 
 #include "host/ethtool.h"
+#include "host/xdp_queues.h"
 #include "io/budget.h"
 #include "runtime/placement.h"
 #include "runtime/stack.h"
@@ -46,6 +47,32 @@ static int choose_range(struct pillion *stack, const struct pillion_options *opt
         plan->transmitting = min_u32(channels.transmit - options->first_queue, plan->at_start);
     stack->queue_count = plan->at_start;
     return 0;
+}
+
+/*
+ * A zero-copy socket that outlives such a queue leaves virtio_net with freed buffers, which crashes
+ * the kernel, and nothing orders a killed program's end. XDP_TX also sends on them without a lock.
+ */
+static int spare_xdp_only_queues(struct pillion *stack)
+{
+    struct queue_plan *plan = &stack->plan;
+    const char *name = stack->device.name;
+    bool is_native = pipeline_mode(stack->pipeline) == PIPELINE_NATIVE;
+    unsigned added = is_native ? device_xdp_only_queues(&stack->device) : 0;
+    if (added == 0)
+        return 0;
+    unsigned lasting = max_u32(device_receive_queues(name), added + 1) - added;
+    plan->first_xdp_only = lasting;
+    plan->transmitting =
+        min_u32(plan->transmitting, lasting - min_u32(stack->first_queue, lasting));
+    if (plan->copy_policy != XSK_REQUIRE_ZERO_COPY ||
+        stack->first_queue + plan->at_start <= lasting)
+        return 0;
+    stack_log(stack, PILLION_LOG_ERROR,
+              "the driver of %s adds queues from %u on for XDP, where zero-copy can crash the "
+              "kernel: allow copy mode, or give the device no more queue pairs than there are CPUs",
+              name, lasting);
+    return -EOPNOTSUPP;
 }
 
 static int choose_owners(struct pillion *stack)
@@ -132,6 +159,8 @@ int queues_plan(struct pillion *stack, const struct pillion_options *options)
         stack->plan.copy_policy = XSK_COPY;
 
     int error = choose_range(stack, options);
+    if (!error)
+        error = spare_xdp_only_queues(stack);
     if (!error)
         error = choose_owners(stack);
     if (!error)

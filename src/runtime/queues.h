@@ -22,6 +22,8 @@ struct queue_plan {
     unsigned at_start;
     unsigned at_most;
     unsigned transmitting; /* a device may have fewer queues for that */
+    /* Unless 0: the device's first queue that goes when the XDP program does. */
+    unsigned first_xdp_only;
     struct xsk_frames frames;
     enum xsk_copy_policy copy_policy;
     atomic_bool reported_rss_change;

@@ -1,0 +1,54 @@
+/* SPDX-License-Identifier: MIT */
+/*
+ * virtio_net adds a queue pair for each possible CPU, if the device has so many to spare. ethtool
+ * counts them, and frames arrive on them, but Linux's own count of sending queues leaves them out.
+ */
+#include "host/xdp_queues.h"
+
+#include "host/ethtool.h"
+#include "host/generic_netlink.h"
+
+#include <linux/ethtool.h>
+#include <string.h>
+#include <sys/sysinfo.h>
+
+/* From linux/netdev.h of Linux 6.8. */
+enum {
+    NETDEV_GET_QUEUE = 10,
+    NETDEV_QUEUE_IFINDEX = 2,
+    NETDEV_QUEUE_TYPE = 3,
+    NETDEV_QUEUE_SENDS = 1,
+};
+
+static int count_sending_queue(const struct nlmsghdr *message, void *count)
+{
+    *(unsigned *)count += generic_netlink_u32(message, NETDEV_QUEUE_TYPE, 0) == NETDEV_QUEUE_SENDS;
+    return MNL_CB_OK;
+}
+
+/* 0 if the kernel does not tell. */
+static unsigned linux_sending_queues(int ifindex)
+{
+    unsigned count = 0;
+    struct generic_netlink *netdev = generic_netlink_open("netdev");
+    if (!netdev)
+        return 0;
+    mnl_attr_put_u32(generic_netlink_begin(netdev, NETDEV_GET_QUEUE, NLM_F_DUMP),
+                     NETDEV_QUEUE_IFINDEX, (uint32_t)ifindex);
+    int error = netlink_ask(&netdev->netlink, count_sending_queue, &count);
+    generic_netlink_close(netdev);
+    return error ? 0 : count;
+}
+
+unsigned device_xdp_only_queues(const struct device *device)
+{
+    struct ethtool_drvinfo info = {.cmd = ETHTOOL_GDRVINFO};
+    if (!ask_driver(device->name, &info) || strcmp(info.driver, "virtio_net") != 0)
+        return 0;
+    unsigned present = device_receive_queues(device->name);
+    unsigned lasting = linux_sending_queues(device->index);
+    if (lasting > 0)
+        return present - min_u32(lasting, present);
+    unsigned cpus = (unsigned)get_nprocs_conf();
+    return present > cpus ? cpus : 0;
+}
