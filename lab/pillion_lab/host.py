@@ -42,6 +42,9 @@ class XdpProgram:
 class Host(ABC):
     """Runs commands and opens sockets. A new kind of testbed fills in the abstract methods."""
 
+    slowness: float = 1
+    """A wait for a line of output lasts so many times as long here."""
+
     def __init__(self, name: str, interface: Interface, log_directory: Path) -> None:
         self.name = name
         self.interface = interface
@@ -93,7 +96,8 @@ class Host(ABC):
         env = {"no_proxy": "*", **(env or {})}
         log_stem = self._log_directory / f"{self.name}-{os.urandom(6).hex()}"
         with uninterrupted():
-            process = Process(words, self._spawn(words, list(cpus or ()), env, log_stem))
+            child = self._spawn(words, list(cpus or ()), env, log_stem)
+            process = Process(words, child, self.slowness)
             self.processes.append(process)
         return process
 

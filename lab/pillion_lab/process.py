@@ -17,11 +17,12 @@ _QUOTED_CHARACTERS = 8000
 class Process:
     """Made by Host.start and Host.run. `pid` is the command's own, not a wrapper's."""
 
-    def __init__(self, command: Sequence[str], child: Child) -> None:
+    def __init__(self, command: Sequence[str], child: Child, slowness: float = 1) -> None:
         self.command = shlex.join(command)
         self.pid = child.pid
         self.stdout_path, self.stderr_path = child.logs
         self._child = child
+        self._slowness = slowness
         self._status_seen = False
 
     @property
@@ -61,7 +62,7 @@ class Process:
             return None
 
         try:
-            return wait_until(find, f"the line {text!r}", timeout)
+            return wait_until(find, f"the line {text!r}", timeout * self._slowness)
         except LabError as error:
             raise LabError(f"{error}: {self.describe()}") from None
 
