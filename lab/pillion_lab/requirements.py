@@ -19,6 +19,7 @@ _DEBIAN_PACKAGES = {
     "ninja": "ninja-build",
     "ping": "iputils-ping",
     "promtool": "prometheus",
+    "setpriv": "util-linux",
     "ss": "iproute2",
     "ssh": "openssh-client",
     "sshd": "openssh-server",

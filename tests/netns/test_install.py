@@ -115,6 +115,13 @@ def test_the_installed_lab_runs_as_it_is(prefix):
     assert "http" in output_of(prefix / "bin/pillion-lab", "list", env={}, cwd="/")
 
 
+def test_the_installed_lab_has_what_guests_are_made_of(prefix, pytestconfig):
+    usage = output_of(prefix / "bin/pillion-lab", "vm", "shell", "--help", env={}, cwd="/")
+    assert "{6.1,6.12,newest}" in usage
+    [installed] = prefix.glob("**/pillion_lab/vm/data/init")
+    assert installed.read_text() == (pytestconfig.rootpath / "vm/init").read_text()
+
+
 def test_the_library_exports_its_header_and_nothing_else(prefix):
     listing = output_of("nm", "--dynamic", "--defined-only", prefix / "lib/libpillion.so")
     symbols = [line.split() for line in listing.splitlines()]

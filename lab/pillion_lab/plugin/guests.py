@@ -11,7 +11,7 @@ from pillion_lab.vm.qemu import GuestOptions, Nic
 
 
 class Guests:
-    """Keeps one guest running, and replaces it when another is asked for or it has died."""
+    """Keeps one guest running, and replaces it when another is asked for or it has failed."""
 
     def __init__(self, temporary: pytest.TempPathFactory) -> None:
         self._shared = (temporary.getbasetemp(),)
@@ -22,8 +22,11 @@ class Guests:
         """By default it has two NICs of each model."""
         nics = nics or tuple(Nic(model) for model in NIC_MODELS * 2)
         running = self._running
-        if running and running[:2] == (kernel, nics) and running[2].channel.connected:
-            return running[2]
+        if running and running[:2] == (kernel, nics):
+            guest = running[2]
+            # Many warnings come only once, and would be missing from the next test.
+            if guest.channel.connected and not guest.has_warned:
+                return guest
         self.close()
         guest = self._release.enter_context(boot(GuestOptions(kernel, nics, shared=self._shared)))
         self._running = kernel, nics, guest

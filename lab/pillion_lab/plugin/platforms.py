@@ -8,6 +8,7 @@ import pytest
 from pillion_lab.vm.recipe import KERNEL_SUITES
 
 NIC_MODELS = ("igb", "virtio")
+NOT_IN_A_GUEST = "cannot run in a guest"
 _FILTERS = "kernels=ALL, nics=ALL, **parameters"
 _MARKERS = (
     f"guest({_FILTERS}): needs a guest; runs only with --guest, and belongs to --guest matrix",
@@ -141,7 +142,7 @@ def reason_not_to_run(item: pytest.Item) -> str | None:
     if not item.config.getoption("guest"):
         return "needs a guest: pass --guest" if item.get_closest_marker("guest") else None
     if marker := item.get_closest_marker("veth_only"):
-        return f"cannot run in a guest: {marker.args[0]}"
+        return f"{NOT_IN_A_GUEST}: {marker.args[0]}"
     if platform_of(item) is None:
         return "has no testbed that --guest can move into a guest"
     return None

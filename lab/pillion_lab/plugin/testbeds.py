@@ -1,5 +1,6 @@
 """Fixtures for testbeds and servers, and the checks that end every test that uses one."""
 
+import re
 from collections.abc import Callable, Generator, Iterable, Iterator
 from contextlib import AbstractContextManager, ExitStack
 from pathlib import Path
@@ -11,7 +12,7 @@ from pillion_lab.errors import LabError, UnavailableError, UnsupportedError
 from pillion_lab.host import Argument, XdpMode
 from pillion_lab.httpd import Httpd
 from pillion_lab.kernel_tcp import KernelTcpWatch
-from pillion_lab.plugin.platforms import Platform
+from pillion_lab.plugin.platforms import NOT_IN_A_GUEST, Platform, platform_of
 from pillion_lab.programs import build_directory
 from pillion_lab.requirements import require_commands, require_root
 from pillion_lab.testbed import LinkOptions, Testbed
@@ -25,6 +26,7 @@ _MARKERS = (
     "kernel_tcp(connections): the kernel of the device under test carries exactly so many TCP "
     "connections, and may see stray segments; unmarked, it must see no segment at all",
     "nics(2): in a guest, the device under test also has dut1, down, on the same switch",
+    "copy_mode(why): in a guest whose driver has zero-copy, native mode is meant to do without",
     "commands(*names): packaged commands that the test runs; it is skipped without them",
 )
 
@@ -44,6 +46,20 @@ def pytest_runtest_setup(item: pytest.Item) -> None:
         pytest.skip(str(error))
 
 
+def _verify_copy_mode(item: pytest.Item, testbed: Testbed) -> None:
+    """So that no guest's test passes on a silent fallback."""
+    platform = platform_of(item)
+    # With larger frames it depends on the driver, and is for the test to assert.
+    if platform is None or testbed.link.options.mtu > LinkOptions.mtu:
+        return
+    zero_copy = platform.zero_copy and not item.get_closest_marker("copy_mode")
+    expected = "zero-copy" if zero_copy else "copy mode"
+    report = re.compile(rf"{testbed.dut.interface.name}: native XDP, (zero-copy|copy mode)")
+    for process in testbed.dut.processes:
+        if set(report.findall(process.stderr)) - {expected}:
+            raise LabError(f"{expected} is expected on {platform}: {process.describe()}")
+
+
 def _verify(item: pytest.Item) -> None:
     testbeds = item.stash.get(_TESTBEDS, [])
     marker = item.get_closest_marker("kernel_tcp")
@@ -55,6 +71,7 @@ def _verify(item: pytest.Item) -> None:
             server.stop()
     for testbed, _ in testbeds:
         testbed.finish_processes()
+        _verify_copy_mode(item, testbed)
 
 
 @pytest.hookimpl(wrapper=True)
@@ -70,6 +87,19 @@ def pytest_runtest_call(item: pytest.Item) -> Generator[None, None, None]:
         for testbed, _ in item.stash.get(_TESTBEDS, []):
             logs = "\n\n".join(process.describe() for process in testbed.processes)
             item.add_report_section("call", "processes", logs)
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_makereport(
+    item: pytest.Item, call: pytest.CallInfo[None]
+) -> Generator[None, pytest.TestReport, pytest.TestReport]:
+    report = yield
+    error = call.excinfo and call.excinfo.value
+    if isinstance(error, UnsupportedError) and platform_of(item) and call.when != "teardown":
+        path, line, _ = item.location
+        report.outcome = "skipped"
+        report.longrepr = (path, (line or 0) + 1, f"{NOT_IN_A_GUEST}: {error}")
+    return report
 
 
 @pytest.fixture(scope="session")

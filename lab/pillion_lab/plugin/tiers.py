@@ -79,7 +79,12 @@ def pytest_testnodedown(node: Any) -> None:
 def pytest_terminal_summary(
     terminalreporter: pytest.TerminalReporter, config: pytest.Config
 ) -> None:
-    if not_run := config.stash[_NOT_RUN]:
+    not_run = config.stash[_NOT_RUN]
+    for report in terminalreporter.stats.get("skipped", []):
+        # Some tests find that out only as they run.
+        if (reason := report.longrepr[2]).startswith(platforms.NOT_IN_A_GUEST):
+            not_run.setdefault(reason, []).append(report.nodeid)
+    if not_run:
         terminalreporter.section("not run")
         for reason, tests in not_run.items():
             terminalreporter.line("\n    ".join([reason, *tests]))

@@ -1,5 +1,7 @@
 """A socket of another machine's kernel."""
 
+import errno
+import os
 from collections.abc import Callable
 from typing import Any, Self
 
@@ -54,6 +56,10 @@ class RemoteSocket:
             raise UnsupportedError(f"a socket on another machine has no {method}()")
         return lambda *arguments: self._call(method, *arguments)
 
+    def fileno(self) -> int:
+        """Named here, since select() looks for it on the class."""
+        raise UnsupportedError("a socket on another machine has no descriptor on this one")
+
     def settimeout(self, seconds: float | None) -> None:
         self._call("settimeout", seconds)
         self._timeout = seconds
@@ -67,10 +73,12 @@ class RemoteSocket:
 
     def close(self) -> None:
         if not self._closed and self._channel.connected:
-            self._closed = True
             self._call("close")
+        self._closed = True
 
     def _call(self, method: str, *arguments: object) -> Any:
+        if self._closed:
+            raise OSError(errno.EBADF, os.strerror(errno.EBADF))
         seconds = _LONGEST_BLOCK_SECONDS if self._timeout is None else self._timeout
         call = self._channel.call
         return _as_tuples(call("use_socket", self._number, method, arguments, seconds=seconds))

@@ -60,13 +60,17 @@ class Archive:
 
     def __init__(self, home: Path, suites: Sequence[str]) -> None:
         require_commands("apt-get", "dpkg-deb")
-        if not _KEYRING.is_file():
-            raise UnavailableError(f"{_KEYRING} is missing: apt-get install debian-archive-keyring")
+        keyring = Path(os.environ.get("PILLION_DEBIAN_KEYRING") or _KEYRING).absolute()
+        if not keyring.is_file():
+            raise UnavailableError(
+                f"{keyring} is missing: apt-get install debian-archive-keyring, "
+                "or name the mirror's in PILLION_DEBIAN_KEYRING"
+            )
         self._home = home
         for directory in ("lists/partial", "cache/archives/partial"):
             (home / directory).mkdir(parents=True)
         mirror = os.environ.get("PILLION_DEBIAN_MIRROR", _MIRROR)
-        sources = (f"deb [signed-by={_KEYRING}] {mirror} {suite} main\n" for suite in suites)
+        sources = (f"deb [signed-by={keyring}] {mirror} {suite} main\n" for suite in suites)
         (home / "sources.list").write_text("".join(sources))
         (home / "settings").write_text(_SETTINGS.format(home=home))
         (home / "status").touch()

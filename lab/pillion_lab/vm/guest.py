@@ -1,5 +1,6 @@
 """A running guest. Its NICs are cabled to a switch, in a network namespace that holds QEMU too."""
 
+import itertools
 import json
 import re
 import select
@@ -26,6 +27,7 @@ from pillion_lab.workspace import Workspace, open_workspace
 MODPROBE = "/run/guest/modprobe"
 _LOOPBACK = Interface("lo", "00:00:00:00:00:00", "127.0.0.1", "::1")
 _QUOTED_LINES = 80
+_MARK = "pillion-lab: console check"
 _TROUBLE = re.compile(
     r"WARNING:|BUG:|Oops|Kernel panic|Call Trace:|NETDEV WATCHDOG|blocked for more than"
 )
@@ -65,6 +67,10 @@ class Guest:
         self.options = replace(options, shared=(self.shared, *options.shared))
         self._console = home / "console.log"
         self._console_checked = 0
+        self._marks = itertools.count()
+        self.terminal = home / "terminal"
+        """A socket that leads to the guest's /dev/hvc0."""
+        self.has_warned = False
         tools, kernel = fetch_tools(), fetch_kernel(options.kernel)
         self.release = kernel.release
         write_initramfs(home / "initramfs.cpio", tools, kernel, self.options.shared)
@@ -72,18 +78,21 @@ class Guest:
         self.switch = NamespaceHost(workspace.add_namespace("switch"), _LOOPBACK, home)
         ip("netns", "exec", self.switch.namespace, "sh", "-e", script=_QUIET_SWITCH)
         agent, monitor = _listen(home / "agent", release), _listen(home / "monitor", release)
-        self.qemu = self.switch.start(command_line(self.options, tools, kernel, home))
+        # Even a hung guest must not outlive a lab that is killed.
+        tied = ["setpriv", "--pdeathsig", "KILL"]
+        self.qemu = self.switch.start([*tied, *command_line(self.options, tools, kernel, home)])
         release.callback(self.qemu.kill)
         stream = _accept(agent, self.qemu, release)
         self._monitor = _accept(monitor, self.qemu, release)
         self._monitor.settimeout(options.patience)
         self._monitor_lines = release.enter_context(self._monitor.makefile())
         self.monitor("qmp_capabilities")
-        for index in range(len(options.nics)):
-            self.switch.run(["ip", "link", "set", tap_name(index), "txqueuelen", 10000, "up"])
+        taps = map(tap_name, range(len(options.nics)))
+        script = "".join(f"link set {tap} txqueuelen 10000 up\n" for tap in taps)
+        ip("-netns", self.switch.namespace, "-batch", "-", script=script)
 
         name = f"the guest with Linux {self.release}"
-        self.channel = Channel(name, stream, self._last_words, patience=options.patience)
+        self.channel = Channel(name, stream, self.last_words, patience=options.patience)
         release.callback(self.channel.close)
         self.machine = RemoteHost("guest", _LOOPBACK, home, self.channel)
         self.machine.run([MODPROBE, "--all", "veth", *{DRIVERS[nic.model] for nic in options.nics}])
@@ -95,10 +104,22 @@ class Guest:
 
     def check_console(self) -> None:
         """Raise LabError if the kernel has warned of something since the last call."""
+        if self.channel.connected:
+            self._flush_console()
         console = self.console
         news, self._console_checked = console[self._console_checked :], len(console)
         if _TROUBLE.search(news):
+            self.has_warned = True
             raise LabError(f"Linux {self.release} warned:\n{news}")
+
+    def _flush_console(self) -> None:
+        """The serial port lags behind the kernel's log, but keeps its order."""
+        mark = f"{_MARK} {next(self._marks)}."
+        self.channel.call("append", "/dev/kmsg", f"<2>{mark}\n".encode(), 0o644)
+        try:
+            wait_until(lambda: mark in self.console, "the console", self.options.patience)
+        except LabError as error:
+            raise LabError(f"{error}\n{self.last_words()}") from None
 
     def monitor(self, command: str, **arguments: object) -> Any:
         """A command of QEMU's machine protocol: monitor("set_link", name="nic0", up=False)."""
@@ -109,17 +130,24 @@ class Guest:
                     raise LabError(f"QEMU refused {command}: {answer['error']['desc']}")
                 if "return" in answer:
                     return answer["return"]
-        raise LabError(f"QEMU did not answer {command}\n{self._last_words()}")
+        raise LabError(f"QEMU did not answer {command}\n{self.last_words()}")
 
-    def _last_words(self) -> str:
-        lines = self.console.splitlines()[-_QUOTED_LINES:] if self._console.exists() else []
+    def last_words(self) -> str:
+        """The end of its console, and what QEMU said."""
+        lines = self.console.splitlines() if self._console.exists() else []
+        lines = [line for line in lines if _MARK not in line][-_QUOTED_LINES:]
         return "\n".join(["its console:", *lines, self.qemu.stderr])
 
 
 @contextmanager
 def boot(options: GuestOptions) -> Iterator[Guest]:
-    """A guest that lasts as long as the block. What the cache lacks is fetched first."""
+    """A guest that lasts as long as the block and the calling thread.
+
+    What the cache lacks is fetched first. A warning that nobody has seen raises at the end.
+    """
     require_root("a guest's network")
-    require_commands("ip", "ethtool")
+    require_commands("ip", "ethtool", "setpriv")
     with open_workspace() as workspace, ExitStack() as release:
-        yield Guest(options, workspace, release)
+        guest = Guest(options, workspace, release)
+        yield guest
+        guest.check_console()

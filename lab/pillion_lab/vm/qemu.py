@@ -1,7 +1,9 @@
 """A guest's hardware, as QEMU's command line."""
 
 import os
+import re
 import subprocess
+import threading
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -13,8 +15,15 @@ _KVM = ["-accel", "kvm", "-cpu", "host"]
 # Newer models' vector units and page tables are slow to emulate.
 _TCG = ["-accel", "tcg,thread=multi", "-cpu", "Westmere,+rdrand"]
 _KVM_TRIAL_SECONDS = 5
-# Level 5 lets warnings through to the console. Mitigations only slow a guest that runs our tests.
-_KERNEL_OPTIONS = "console=ttyS0 loglevel=5 panic=-1 oops=panic mitigations=off no_timer_check"
+_KVM_VERDICT = re.compile(
+    rb"(?P<works>Unable to mount root)|KVM internal error|KVM: entry failed|kvm run failed"
+)
+_KERNEL_OPTIONS = (
+    # Level 5 lets warnings through to the console.
+    "console=ttyS0 loglevel=5 printk.devkmsg=on panic=-1 oops=panic no_timer_check "
+    # These only slow a guest that runs our tests.
+    "mitigations=off init_on_alloc=0 cryptomgr.notests rcupdate.rcu_expedited=1"
+)
 
 
 @dataclass(frozen=True)
@@ -55,11 +64,25 @@ def _machine(tools: Tools, kernel: Kernel) -> list[str]:
     return [*words, "-display", "none", "-kernel", str(kernel.image), "-append", _KERNEL_OPTIONS]
 
 
+def reaches_mounting_root(command: list[str]) -> bool:
+    """After KVM's internal error QEMU only pauses, so its end is not waited for."""
+    with subprocess.Popen(
+        command, stdin=subprocess.DEVNULL, stdout=subprocess.PIPE, stderr=subprocess.STDOUT
+    ) as qemu:
+        deadline = threading.Timer(_KVM_TRIAL_SECONDS, qemu.kill)
+        deadline.start()
+        try:
+            verdict = next(filter(None, map(_KVM_VERDICT.search, qemu.stdout or ())), None)
+        finally:
+            deadline.cancel()
+            qemu.kill()
+    return bool(verdict and verdict["works"])
+
+
 def kvm_works(tools: Tools, kernel: Kernel) -> bool:
     """In a nested guest, /dev/kvm can accept a machine that it cannot run. So boot one.
 
-    With no root to mount, a kernel that has got that far ends QEMU. The answer is kept until
-    this machine restarts.
+    The answer is kept until this machine restarts.
     """
     if not os.access("/dev/kvm", os.R_OK | os.W_OK):
         return False
@@ -67,13 +90,7 @@ def kvm_works(tools: Tools, kernel: Kernel) -> bool:
     known = kernel.root / "kvm"
     if not (known.exists() and known.read_text().startswith(boot_id)):
         trial = [*_machine(tools, kernel), *_KVM, "-m", "512", "-serial", "stdio"]
-        try:
-            console = subprocess.run(
-                trial, input=b"", capture_output=True, timeout=_KVM_TRIAL_SECONDS, check=False
-            ).stdout
-        except subprocess.TimeoutExpired:
-            console = b""
-        known.write_text(f"{boot_id} {'works' if b'Unable to mount root' in console else 'fails'}")
+        known.write_text(f"{boot_id} {'works' if reaches_mounting_root(trial) else 'fails'}")
     return known.read_text().endswith("works")
 
 
@@ -101,7 +118,10 @@ def _share(tag: str, path: Path, *options: str) -> list[str]:
 
 
 def command_line(options: GuestOptions, tools: Tools, kernel: Kernel, home: Path) -> list[str]:
-    """`home` holds initramfs.cpio, and gets console.log. QEMU connects to its two sockets."""
+    """`home` holds initramfs.cpio, and the sockets that QEMU connects to: agent and monitor.
+
+    It gets console.log, and the socket `terminal`, which is /dev/hvc0 in the guest.
+    """
     words = _machine(tools, kernel) + (_KVM if kvm_works(tools, kernel) else _TCG)
     words += ["-smp", str(options.cpus), "-m", str(options.memory_mb)]
     words += ["-serial", f"file:{home / 'console.log'}", "-initrd", str(home / "initramfs.cpio")]
@@ -109,6 +129,8 @@ def command_line(options: GuestOptions, tools: Tools, kernel: Kernel, home: Path
         words += ["-chardev", f"socket,id={name},path={_escaped(home / name)}"]
     words += ["-mon", "monitor,mode=control", "-device", "virtio-serial-pci"]
     words += ["-device", f"virtserialport,chardev=agent,name={AGENT_PORT}"]
+    terminal = f"socket,id=terminal,path={_escaped(home / 'terminal')},server=on,wait=off"
+    words += ["-chardev", terminal, "-device", "virtconsole,chardev=terminal"]
     words += _share("host", Path("/"), "readonly=on")
     for index, path in enumerate(options.shared):
         words += _share(f"share{index}", path)

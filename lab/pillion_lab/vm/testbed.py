@@ -8,6 +8,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
+from pillion_lab.errors import UnsupportedError
 from pillion_lab.host import Interface
 from pillion_lab.namespace import ip
 from pillion_lab.remote.host import RemoteHost
@@ -43,16 +44,23 @@ _TAKE_NIC = """
 class GuestHost(RemoteHost):
     """A new network namespace in the guest, which holds the NIC."""
 
+    slowness = 6  # emulated, the verifier alone takes seconds
+
     def __init__(self, guest: Guest, namespace: str, log_directory: Path) -> None:
         super().__init__("dut", DUT, log_directory, guest.channel, namespace)
         self.guest = guest
+
+    @property
+    def namespace(self) -> str:
+        raise UnsupportedError("the test enters a namespace that is in the guest")
 
     def check_health(self) -> None:
         self.guest.check_console()
 
 
 def _take_nics(guest: Guest, namespace: str, nics: Sequence[int], options: LinkOptions) -> None:
-    script = f"ip netns add {namespace}\n"
+    # An interface takes the namespace's defaults as it arrives.
+    script = f'ip netns add {namespace}\nip netns exec {namespace} sh -ec "$0"\n'
     for place, index in enumerate(nics):
         has_queues = guest.options.nics[index].model != "e1000"
         script += _TAKE_NIC.format(
@@ -63,7 +71,7 @@ def _take_nics(guest: Guest, namespace: str, nics: Sequence[int], options: LinkO
             mac=f"02:00:00:{place:02x}:00:01",
             mtu=options.mtu,
         )
-    guest.machine.run(["sh", "-ec", script])
+    guest.machine.run(["sh", "-ec", script, namespace_settings()])
 
 
 def _give_back_nics(guest: Guest, namespace: str, nics: Sequence[int]) -> None:
@@ -88,7 +96,7 @@ def _unbridge(guest: Guest) -> None:
 
 def _configure(dut: GuestHost, gateway: Interface | None) -> None:
     batch = addresses_script(DUT) + (routes_script(gateway) if gateway else "")
-    dut.run(["sh", "-ec", f'{namespace_settings()}printf %s "$0" | ip -batch -', batch])
+    dut.run(["sh", "-ec", 'printf %s "$0" | ip -batch -', batch])
     show = ["ip", "-json", "address", "show", DUT.name]
     wait_until(lambda: is_ready(dut.run(show).stdout), f"{DUT.name} to come up", 30)
 
@@ -122,3 +130,5 @@ def guest_testbed(
         finally:
             for process in testbed.processes:
                 process.kill()
+    # A driver may warn only as it lets go of the device.
+    guest.check_console()
