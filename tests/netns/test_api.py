@@ -4,6 +4,7 @@ from collections import Counter
 
 import pytest
 
+import veth_only
 from pillion_lab.namespace import NAMESPACE_DIRECTORY
 from pillion_lab.programs import find_program
 
@@ -44,6 +45,7 @@ def run_group(group, build, testbed, xdp_mode, through=()):
         pytest.param("lifetime", marks=[pytest.mark.kernel_tcp(connections=0), pytest.mark.slow]),
     ],
 )
+@veth_only.enters_the_peer
 def test_api(group, build, testbed, xdp_mode):
     run_group(group, build, testbed, xdp_mode)
 
@@ -56,6 +58,7 @@ def test_api(group, build, testbed, xdp_mode):
         pytest.param("timeouts", marks=[pytest.mark.kernel_tcp(connections=8), pytest.mark.slow]),
     ],
 )
+@veth_only.enters_the_peer
 def test_api_where_the_xdp_mode_plays_no_part(group, build, testbed):
     run_group(group, build, testbed, "native")
 

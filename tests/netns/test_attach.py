@@ -25,6 +25,7 @@ def serve(build, testbed):
     return lambda *flags: start_listening(testbed.dut, httpd_command(build, testbed, *flags))
 
 
+@pytest.mark.matrix(xdp_mode="native")
 def test_it_stays_in_its_mode_until_it_is_detached(build, testbed, guard, xdp_mode):
     assert guard.run("attach", "--xdp", xdp_mode, *SMALL_LISTS).stderr == ""
     first = testbed.dut.xdp_program()

@@ -9,6 +9,7 @@ from pathlib import Path
 
 import pytest
 
+import veth_only
 from attached import (
     NO_ADMIN,
     SMALL_LISTS,
@@ -139,6 +140,7 @@ def test_an_older_program_loads_no_stage_into_a_later_release(build, testbed):
 
 
 @pytest.mark.unsanitized("the sanitizer's runtime must be the first library")
+@veth_only.reads_processes
 def test_a_program_that_starts_during_a_swap_can_lend_the_new_one(build, testbed, guard):
     guard.attach("native", *SMALL_LISTS)
     program = testbed.dut.xdp_program()
@@ -196,6 +198,7 @@ def test_another_builds_pipeline_is_refused_until_it_is_forced_off(
 
 
 @pytest.mark.commands("bpftool")
+@veth_only.opens_bpf_objects
 def test_an_unknown_stage_stops_commands_but_not_programs(build, testbed, guard):
     # The object's own maps for the stages that are off are there too, as a later build's may be.
     with BpfObject(build / "bpf/pipeline.bpf.o", {"stages": 1 << 30}) as loaded:

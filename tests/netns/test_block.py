@@ -52,6 +52,7 @@ def test_a_neighbour_is_blocked_without_a_word(build, testbed, xdp_mode):
         assert service.recv(100) == b"free"
 
 
+@pytest.mark.matrix(xdp_mode="native")
 def test_a_running_servers_pipeline_is_edited(build, testbed, httpd):
     guard = Guard(build, testbed)
     dut, peer = testbed.dut, testbed.peer

@@ -18,6 +18,7 @@ from scapy.layers.inet import IP, TCP
 from scapy.layers.l2 import Ether
 
 import pcapng
+import veth_only
 from pillion_lab.programs import find_program
 from pillion_lab.queues import send_on_queue
 from pillion_lab.waiting import wait_until
@@ -169,6 +170,7 @@ def test_a_terminal_gets_lines(testbed, httpd, command):
 
 @native_only
 @pytest.mark.link(queues=2)
+@veth_only.picks_queues
 def test_all_workers_in_time_order_and_each_frame_once(testbed, start_httpd, site, start, file):
     httpd = start_httpd(site, "--cores", 4)
     capture = start()
@@ -225,6 +227,7 @@ def test_a_stopped_reader_loses_counted_frames_and_a_narrow_filter_none(
 
 
 @native_only
+@veth_only.reads_processes
 def test_four_at_once_and_a_killed_one_leaves_nothing(testbed, httpd, command, start, tmp_path):
     pid = httpd.process.pid
     captures = [start("-B", 1, to=tmp_path / str(number)) for number in range(4)]
@@ -243,6 +246,7 @@ def test_four_at_once_and_a_killed_one_leaves_nothing(testbed, httpd, command, s
 
 
 @native_only
+@veth_only.reads_processes
 def test_damaged_memory_ends_only_the_capture(testbed, httpd, start, file):
     capture = start("-B", 1)
     [mapping] = shared_memory(capture.pid)
@@ -275,6 +279,7 @@ def test_a_killed_server_leaves_a_whole_file(testbed, httpd, start, file):
 
 @native_only
 @pytest.mark.slow
+@veth_only.reads_processes
 def test_a_capture_does_not_wake_an_idle_server(httpd, start, file):
     capture = start()
 
@@ -323,6 +328,7 @@ def test_refusals_name_their_cause(testbed, start_httpd, site, command, file):
 
 @native_only
 @pytest.mark.link(queues=2)
+@veth_only.picks_queues
 def test_all_programs_also_a_later_one_and_frames_from_its_queue(
     testbed, start_httpd, site, start, file
 ):
@@ -345,6 +351,7 @@ def test_all_programs_also_a_later_one_and_frames_from_its_queue(
 
 
 @native_only
+@veth_only.enters_the_peer
 def test_frames_that_leave_through_linux(testbed, httpd, start, file, family):
     dut, peer = testbed.dut, testbed.peer
     ip(dut, f"link add dut1 type veth peer peer1 netns {peer.namespace}")

@@ -5,6 +5,7 @@ import os
 
 import pytest
 
+import veth_only
 from pillion_lab.programs import find_program
 from usage import descriptors_of, resident_bytes
 
@@ -16,6 +17,7 @@ SLACK_BYTES = 512 * 1024
 @pytest.mark.slow
 @pytest.mark.parametrize("xdp_mode", ["native"])
 @pytest.mark.unsanitized("their shadow memory counts as resident")
+@veth_only.reads_processes
 def test_memory_and_descriptors_stay_where_the_first_tenth_left_them(build, testbed, httpd):
     def churn(count):
         load = [find_program("pillion-load", build), "--dev", testbed.peer.interface.name]

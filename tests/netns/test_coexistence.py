@@ -21,6 +21,7 @@ def served(testbed, httpd, family):
 
 
 @pytest.mark.commands("ping")
+@pytest.mark.matrix(xdp_mode="native", family=6)
 def test_ping_is_answered(testbed, served, family):
     # Forgetting the neighbour makes ARP and ND cross the pipeline again, too.
     testbed.peer.run(["ip", "neighbour", "flush", "all"])
@@ -29,6 +30,7 @@ def test_ping_is_answered(testbed, served, family):
 
 
 @pytest.mark.kernel_tcp(connections=1)
+@pytest.mark.matrix(xdp_mode="native", family=4)
 def test_a_kernel_server_works_on_another_port(testbed, served, family):
     with testbed.dut.socket(SOCKET_FAMILY[family]) as listener:
         listener.bind((testbed.dut.address(family), 22))

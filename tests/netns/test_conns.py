@@ -9,6 +9,7 @@ from contextlib import ExitStack
 
 import pytest
 
+import veth_only
 from deployed import threads_of
 from operating import Operator
 from pillion_lab.waiting import wait_until
@@ -29,6 +30,7 @@ def one(operator, *flags):
     return flow
 
 
+@pytest.mark.matrix(xdp_mode="native", family=4)
 def test_a_connection_has_the_figures_that_its_peer_agreed_to(testbed, httpd, operator, family):
     with testbed.peer.socket(socket.AF_INET if family == 4 else socket.AF_INET6) as client:
         client.setsockopt(socket.IPPROTO_TCP, socket.TCP_MAXSEG, 1200)
@@ -136,6 +138,7 @@ def test_none_is_missed_or_doubled_while_the_table_grows(
     assert {f"{address}:{port}" for address, port in lasting} <= set(peers)
 
 
+@veth_only.reads_processes
 def test_looking_wakes_neither_a_worker_nor_its_standby(testbed, httpd, operator):
     def wake_ups():
         return operator.totals()["sleeps"], standby_sleeps()

@@ -7,6 +7,7 @@ from pathlib import Path
 
 import pytest
 
+import veth_only
 from deployed import (
     add_macvlan,
     as_user,
@@ -36,6 +37,7 @@ def container(program, root):
 
 
 @pytest.mark.parametrize("device", ["veth", "macvlan"])
+@veth_only.reads_processes
 def test_a_server_is_a_containers_first_process(build, testbed, device):
     host = testbed.dut if device == "veth" else add_macvlan(testbed, 11)
     kernel = KernelTcpWatch(host)

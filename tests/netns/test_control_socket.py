@@ -11,6 +11,7 @@ from pathlib import Path
 
 import pytest
 
+import veth_only
 from deployed import as_user, httpd_command, start_listening, threads_of, unused_uid
 from operating import (
     LAST_PAGE,
@@ -77,6 +78,7 @@ def test_users_that_a_namespace_does_not_map_are_not_taken_for_its_nobody(build,
     assert REFUSAL in other.run("status", status=1).stderr
 
 
+@veth_only.reads_processes
 def test_the_thread_takes_no_signal_and_no_child_inherits_its_sockets(testbed, httpd):
     pid = httpd.process.pid
     [thread] = [thread for thread in threads_of(pid) if thread["Name"] == ["pillion-control"]]
@@ -88,6 +90,7 @@ def test_the_thread_takes_no_signal_and_no_child_inherits_its_sockets(testbed, h
             assert flags & os.O_CLOEXEC or int(info.name) <= 2
 
 
+@veth_only.reads_processes
 def test_wrong_requests_get_an_error_and_leave_no_descriptor(testbed, httpd, operator):
     pid = httpd.process.pid
     before = descriptors_of(pid)
@@ -116,6 +119,7 @@ def test_wrong_requests_get_an_error_and_leave_no_descriptor(testbed, httpd, ope
     assert operator.program()["pid"] == pid
 
 
+@veth_only.reads_processes
 def test_silent_and_deaf_clients_hold_up_nobody(testbed, httpd, operator):
     pid = httpd.process.pid
     before = descriptors_of(pid)
@@ -133,6 +137,7 @@ def test_silent_and_deaf_clients_hold_up_nobody(testbed, httpd, operator):
         httpd.stop()
 
 
+@veth_only.reads_processes
 def test_a_program_without_a_free_descriptor_still_answers(testbed, httpd, operator):
     pid = httpd.process.pid
     taken = descriptors_of(pid)
@@ -158,6 +163,7 @@ def assert_takes_no_descriptor_before_admission(host, pid):
             socket.send_fds(client, [message(b"program")], [0])
 
 
+@veth_only.reads_processes
 def test_a_stopped_program_does_not_hang_the_commands(testbed, httpd, operator):
     httpd.process.send_signal(signal.SIGSTOP)
     try:
@@ -175,6 +181,7 @@ def test_a_stopped_program_does_not_hang_the_commands(testbed, httpd, operator):
     operator.run("status")
 
 
+@veth_only.reads_processes
 def test_a_worker_that_is_stuck_in_its_log_is_named(build, testbed, operator):
     log = testbed.scratch / "log"
     os.mkfifo(log)

@@ -5,6 +5,7 @@ from scapy.layers.inet import IP, TCP
 from scapy.layers.inet6 import IPv6
 from scapy.layers.l2 import Ether
 
+import veth_only
 from deployed import FEWEST, as_user, httpd_command, public_site, start_listening, unused_uid
 from routing import (
     SOCKET_FAMILIES,
@@ -22,7 +23,7 @@ from routing import (
 )
 from transfers import assert_echoes, assert_serves
 
-pytestmark = pytest.mark.parametrize("xdp_mode", ["native"])
+pytestmark = [pytest.mark.parametrize("xdp_mode", ["native"]), veth_only.enters_the_peer]
 
 DUT1_MAC = "02:00:00:00:05:01"
 

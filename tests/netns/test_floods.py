@@ -9,6 +9,7 @@ from types import SimpleNamespace
 import pytest
 from scapy.layers.inet import TCP, IPOption_NOP
 
+import veth_only
 from pillion_lab.flood import SPOOFED, Flood, let_xdp_tx_arrive, route_spoofed
 from pillion_lab.httpd import Httpd
 from pillion_lab.programs import find_program
@@ -46,6 +47,7 @@ def assert_clients_are_served(testbed, server, count=5, family=4):
 
 @pytest.mark.commands("curl", "nping")
 @pytest.mark.parametrize("xdp_mode", ["native", "generic"])
+@pytest.mark.matrix(xdp_mode="native")
 def test_xdp_answers_real_clients(testbed, serve, site, xdp_mode):
     # Generic XDP sends as Linux does, and needs nothing of the peer.
     server = serve(IN_XDP if xdp_mode == "native" else None)
@@ -60,7 +62,9 @@ def test_xdp_answers_real_clients(testbed, serve, site, xdp_mode):
 
 
 @native
-@pytest.mark.parametrize(("sender", "family"), [(IN_XDP, 4), (IN_WORKER, 6)])
+@pytest.mark.parametrize(
+    ("sender", "family"), [(IN_XDP, 4), pytest.param(IN_WORKER, 6, marks=veth_only.loses_xdp_tx)]
+)
 def test_a_reset_completes_no_cookie_handshake(testbed, serve, sender, family):
     server = serve(sender)
     besiege(testbed, server, sender, family=family)
@@ -82,6 +86,7 @@ def test_a_reset_completes_no_cookie_handshake(testbed, serve, sender, family):
 
 
 @native
+@veth_only.loses_xdp_tx
 def test_the_sender_follows_the_peer_and_its_trials_lose_no_syn(testbed, serve):
     server = serve(IN_WORKER)
     trickle = besiege(testbed, server, IN_WORKER)
@@ -207,6 +212,7 @@ def test_cookies_stay_in_the_worker_and_follow_the_routes(testbed, serve, cause)
 
 @native
 @pytest.mark.parametrize(("way", "workers"), [("multipath", 1), ("on-link", 2)])
+@veth_only.loses_xdp_tx
 def test_forged_sources_cost_the_workers_no_lookups(testbed, serve, way, workers):
     device, peer = testbed.dut.interface.name, testbed.peer.address()
     hops = f"nexthop via {peer} nexthop via 198.18.0.77" if way == "multipath" else f"dev {device}"
@@ -231,6 +237,7 @@ def test_forged_sources_cost_the_workers_no_lookups(testbed, serve, way, workers
 @pytest.mark.unsanitized("their shadow memory counts as resident")
 @native
 @pytest.mark.parametrize("sender", [IN_XDP, IN_WORKER])
+@veth_only.reads_processes
 def test_memory_stays_flat(testbed, serve, sender):
     server = serve(sender, "--memory", 1024)
     idle = resident_bytes(server.process)

@@ -5,6 +5,7 @@ import time
 
 import pytest
 
+import veth_only
 from pillion_lab.waiting import wait_until
 from routing import (
     SOCKET_FAMILIES,
@@ -78,6 +79,7 @@ def test_an_mtu_that_is_too_small_gets_a_warning(testbed, httpd):
 @pytest.mark.slow
 @pytest.mark.parametrize(("xdp_mode", "family"), [("native", 6), ("generic", 4)])
 @pytest.mark.parametrize("end", ["dut", "peer"])
+@veth_only.reads_processes
 def test_a_download_survives_a_link_that_goes_down_and_up(testbed, httpd, site, end, family):
     host, target = getattr(testbed, end), testbed.dut.address(family)
     sysctl(host, "ipv6/conf/all/keep_addr_on_down", 1)
@@ -115,6 +117,7 @@ def start_connecting(host, family, target):
 
 @native
 @pytest.mark.kernel_tcp(connections=0)
+@veth_only.reads_processes
 def test_an_address_is_removed_and_put_back(testbed, start_httpd, site, family):
     dut, peer, second = testbed.dut, testbed.peer, address(family, 0, 50)
     entry = f"{on_link(family, 0, 50)} dev dut0"

@@ -8,6 +8,7 @@ from contextlib import contextmanager
 
 import pytest
 
+import veth_only
 from pillion_lab.waiting import wait_until
 from raw_http import Client, request
 from usage import descriptors_of
@@ -200,6 +201,7 @@ def test_a_file_that_is_replaced_by_rename_arrives_whole(root, client):
     assert client.get("/file").body == b"next"
 
 
+@veth_only.reads_processes
 def test_without_descriptors_the_answer_is_503(root, httpd, client):
     make_sparse(root / "file", 100_000)
     assert client.get("/missing").status == 404
@@ -212,6 +214,7 @@ def test_without_descriptors_the_answer_is_503(root, httpd, client):
 
 
 @pytest.mark.kernel_tcp(connections=2)
+@veth_only.reads_processes
 def test_without_descriptors_a_local_client_waits(testbed, root, httpd):
     """Its connection is the kernel's, so accepting it takes a descriptor."""
     make_sparse(root / "file", 5 * MIB)

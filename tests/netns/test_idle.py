@@ -7,6 +7,7 @@ from pathlib import Path
 
 import pytest
 
+import veth_only
 from transfers import assert_curl_fetches, assert_serves
 
 pytestmark = pytest.mark.commands("curl")
@@ -32,6 +33,7 @@ def sleeps(pid):
 
 
 @pytest.mark.slow
+@veth_only.reads_processes
 def test_an_idle_server_sleeps(testbed, httpd, site):
     pid = httpd.process.pid
     assert_curl_fetches(testbed.peer, httpd.url("/medium"), site / "medium")
@@ -48,6 +50,7 @@ def test_an_idle_server_sleeps(testbed, httpd, site):
 
 
 @pytest.mark.unsanitized("their shadow memory counts as resident")
+@veth_only.reads_processes
 def test_an_idle_server_is_small(testbed, httpd, site):
     assert_curl_fetches(testbed.peer, httpd.url("/medium"), site / "medium")
     resident_kib = status_field(Path(f"/proc/{httpd.process.pid}/status"), "VmRSS")

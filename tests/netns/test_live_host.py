@@ -2,6 +2,7 @@
 
 import pytest
 
+import veth_only
 from bystanders import iperf_transfer, new_ssh_connections, ping_stream, ssh_session, udp_echo
 from pillion_lab.httpd import Httpd
 from pillion_lab.veth import veth_testbed
@@ -41,6 +42,7 @@ def load(testbed, httpd):
     return wrk
 
 
+@veth_only.makes_a_veth
 def test_ssh_and_iperf_survive_stops_and_kills(live, start, xdp_mode, sanitized, tmp_path):
     rounds = 50 if xdp_mode == "native" and not sanitized else 5
     with ssh_session(live, tmp_path) as check_ssh, iperf_transfer(live) as check_iperf:
@@ -64,6 +66,7 @@ def test_ssh_and_iperf_survive_stops_and_kills(live, start, xdp_mode, sanitized,
     assert live.dut.xdp_program() is None
 
 
+@veth_only.makes_a_veth
 def test_only_the_servers_own_flows_are_taken(live, start, tmp_path):
     with (
         ssh_session(live, tmp_path) as session,

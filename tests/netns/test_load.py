@@ -92,6 +92,7 @@ def scripted_server(host, answers):
 
 
 @pytest.mark.commands("nginx")
+@pytest.mark.matrix(xdp_mode="native", family=4)
 def test_every_request_reaches_nginx_once(load, start_nginx, site, family):
     nginx = start_nginx("keepalive_requests 100; access_log access.log;")
     report = load("-c", 8, "-n", 3000, "--expect", site / "small", nginx.url("/small", family))

@@ -2,6 +2,7 @@
 
 import pytest
 
+import veth_only
 from operating import Operator
 from pillion_lab.programs import find_program
 from usage import resident_bytes
@@ -11,6 +12,7 @@ MILLION = 1_000_000
 
 @pytest.mark.slow
 @pytest.mark.unsanitized("their shadow memory counts as resident")
+@veth_only.reads_processes
 def test_a_million_idle_connections_take_512_bytes_each(build, testbed, crowd):
     # The echo example keeps nothing for a connection, so all growth is the stack's.
     dut = testbed.dut

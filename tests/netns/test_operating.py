@@ -11,6 +11,7 @@ import time
 
 import pytest
 
+import veth_only
 from deployed import as_user, httpd_command, start_listening, threads_of, unused_uid
 from operating import Operator, assert_promtool_accepts, samples
 from pillion_lab.programs import find_program
@@ -48,6 +49,7 @@ def takes_multi_buffer(host):
 
 
 @pytest.mark.link(queues=4)
+@veth_only.reads_processes
 def test_status_tells_how_a_server_runs(testbed, start_httpd, site, xdp_mode, operator):
     started = time.monotonic()
     httpd = start_httpd(site, "--cores", 2, "--memory", 64)
@@ -205,6 +207,7 @@ def test_rates_add_up_to_what_happened_meanwhile(testbed, start_httpd, site, ope
 
 @native_only
 @pytest.mark.link(queues=2)
+@veth_only.reads_processes
 def test_af_xdp_counts_by_queue_what_a_stopped_server_missed(testbed, httpd, operator):
     flood = 3000
     exchange(testbed)
@@ -231,6 +234,7 @@ def test_af_xdp_counts_by_queue_what_a_stopped_server_missed(testbed, httpd, ope
 
 @native_only
 @pytest.mark.link(queues=2)
+@veth_only.picks_queues
 def test_a_shared_pipeline_is_counted_once(testbed, start_httpd, site, operator):
     send_on_queue(testbed, 0)
     first = start_httpd(site, "--queues", "0")

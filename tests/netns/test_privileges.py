@@ -8,6 +8,7 @@ import signal
 
 import pytest
 
+import veth_only
 from deployed import (
     DEFAULT_MEMLOCK,
     FEWEST,
@@ -50,6 +51,7 @@ def refusal_of(testbed):
 
 
 @pytest.mark.link(queues=2)
+@veth_only.reads_processes
 def test_root_becomes_the_user_in_every_thread(testbed, command):
     nobody = pwd.getpwnam("nobody")
     # A change of user alone would leave each of these behind.
@@ -62,6 +64,7 @@ def test_root_becomes_the_user_in_every_thread(testbed, command):
 
 
 @pytest.mark.commands("unshare")
+@veth_only.reads_processes
 def test_the_user_gets_its_supplementary_groups(testbed, command):
     users, groups = testbed.scratch / "passwd", testbed.scratch / "group"
     users.write_text("web:x:70001:70002::/:/bin/false\n")
@@ -72,6 +75,7 @@ def test_the_user_gets_its_supplementary_groups(testbed, command):
     assert_unprivileged(server.pid, 70001, 70002, [70002, 70003])
 
 
+@veth_only.reads_processes
 def test_root_without_a_user_stays_root(testbed, command):
     server = start_listening(testbed.dut, command())
     for thread in threads_of(server.pid):
@@ -79,6 +83,7 @@ def test_root_without_a_user_stays_root(testbed, command):
         assert int(thread["CapEff"][0], 16) != 0
 
 
+@veth_only.reads_processes
 def test_a_user_starts_with_the_fewest_capabilities_and_drops_them(testbed, command, xdp_mode):
     uid = unused_uid()
     server = start_listening(
@@ -88,6 +93,7 @@ def test_a_user_starts_with_the_fewest_capabilities_and_drops_them(testbed, comm
     assert_serves_anew(testbed.peer, testbed.dut.address(6), 8080)
 
 
+@veth_only.reads_processes
 def test_a_user_drops_them_unasked_and_still_detaches(testbed, command):
     uid = unused_uid()
     server = start_listening(testbed.dut, as_user(uid, FOR_PORT_80) + command())
@@ -141,6 +147,7 @@ def test_new_peers_and_addresses_are_served_after_the_drop(testbed, command, fam
     assert testbed.peer.interface.mac in entry
 
 
+@veth_only.reads_processes
 def test_the_load_generator_connects_after_its_drop(build, testbed, family):
     root, uid = public_site(testbed), unused_uid()
     server = [find_program("pillion-httpd", build), "--io", "kernel", "--root", root]
@@ -207,6 +214,7 @@ def dropper(build):
 
 
 @pytest.mark.kernel_tcp(connections=0)
+@veth_only.reads_processes
 def test_every_stack_of_a_process_drops_and_can_listen_afterwards(testbed, dropper):
     script = f"""
         ip link add dut1 up type veth peer name peer1 netns {testbed.peer.namespace}
@@ -229,6 +237,7 @@ def test_every_stack_of_a_process_drops_and_can_listen_afterwards(testbed, dropp
 
 
 @pytest.mark.slow
+@veth_only.reads_processes
 def test_with_a_thread_of_the_programs_own_nothing_changes(testbed, dropper):
     program = testbed.dut.start([dropper, "threaded", "nobody", "dut0"])
     assert program.wait_for_line("outcome", timeout=60) == "outcome: EBUSY"

@@ -9,6 +9,7 @@ from threading import Event
 
 import pytest
 
+import veth_only
 from deployed import as_user, httpd_command, start_listening, unused_uid
 from pillion_lab.nginx import Nginx
 from pillion_lab.programs import find_program
@@ -30,6 +31,7 @@ def shape(queues, workers):
 
 @pytest.mark.commands("curl")
 @pytest.mark.parametrize("workers", [shape(4, 1), shape(1, 2), shape(4, 2), shape(2, 4)])
+@pytest.mark.matrix(xdp_mode="native", workers=2)
 def test_every_connection_is_served(testbed, start_httpd, site, workers):
     httpd = start_httpd(site, "--cores", workers)
     with ExitStack() as stack:
@@ -54,6 +56,7 @@ def test_every_connection_is_served(testbed, start_httpd, site, workers):
 
 @native_only
 @pytest.mark.link(queues=4)
+@veth_only.picks_queues
 def test_a_range_of_queues_is_served(testbed, start_httpd, site):
     httpd = start_httpd(site, "--queues", "1-2", "--cores", 2)
     for queue in (1, 2):
@@ -105,6 +108,7 @@ def frames_by_queue(host):
 @native_only
 @pytest.mark.commands("ethtool")
 @pytest.mark.link(queues=8)
+@veth_only.picks_queues
 def test_a_thousand_clients_arrive_on_twice_as_many_queues_as_workers(testbed, start_httpd, site):
     httpd = start_httpd(site, "--cores", 4)
     for _ in range(4):
@@ -117,6 +121,7 @@ def test_a_thousand_clients_arrive_on_twice_as_many_queues_as_workers(testbed, s
 @pytest.mark.commands("ethtool", "nginx")
 @pytest.mark.kernel_tcp(connections=0)  # the last segments may come after the program's end
 @pytest.mark.link(queues=8)
+@veth_only.picks_queues
 def test_replies_to_a_thousand_connections_arrive_on_any_queue(build, testbed, site):
     nginx = Nginx(testbed.peer, site, testbed.scratch)
     command = [find_program("pillion-load", build), "--dev", testbed.dut.interface.name, "--json"]
@@ -130,6 +135,7 @@ def test_replies_to_a_thousand_connections_arrive_on_any_queue(build, testbed, s
 @native_only
 @pytest.mark.commands("ethtool")
 @pytest.mark.link(queues=2)
+@veth_only.picks_queues
 def test_a_worker_whose_queue_cannot_transmit_still_answers(testbed, start_httpd, site):
     testbed.dut.run(["ethtool", "--set-channels", testbed.dut.interface.name, "tx", 1])
     start_httpd(site, "--cores", 2)
@@ -150,6 +156,7 @@ def assert_takes_queues(testbed, server, connections, queues):
 @pytest.mark.commands("ethtool")
 @pytest.mark.link(queues=6)
 @pytest.mark.parametrize("privileges", ["kept", "dropped"])
+@veth_only.picks_queues
 def test_added_queues_get_sockets_under_load(build, testbed, privileges):
     set_queues(testbed, 2)
     user = ["--user", unused_uid()] if privileges == "dropped" else []
@@ -179,6 +186,7 @@ def test_added_queues_get_sockets_under_load(build, testbed, privileges):
 
 @pytest.mark.commands("ethtool")
 @pytest.mark.link(queues=3)
+@veth_only.picks_queues
 def test_queues_outside_a_range_may_come_and_go(build, testbed):
     set_queues(testbed, 2)
     command = httpd_command(build, testbed, "--xdp", "native", "--queues", "0-1")
@@ -194,6 +202,7 @@ def test_queues_outside_a_range_may_come_and_go(build, testbed):
 
 @pytest.mark.commands("ethtool", "prlimit", "setpriv")
 @pytest.mark.link(queues=2)
+@veth_only.picks_queues
 def test_a_new_queue_without_memory_is_reported_and_loses_nothing(build, testbed):
     set_queues(testbed, 1)
     user = as_user(unused_uid(), ("bpf", "net_admin", "net_raw", "net_bind_service"), 256 << 10)
@@ -209,6 +218,7 @@ def test_a_new_queue_without_memory_is_reported_and_loses_nothing(build, testbed
 @pytest.mark.commands("ethtool")
 @pytest.mark.unsanitized("the model must be the first library to be loaded")
 @pytest.mark.link(queues=4)
+@veth_only.picks_queues
 def test_a_changed_rss_table_gets_one_warning(build, testbed):
     table = testbed.scratch / "rss"
     table.write_text("0101")
@@ -230,6 +240,7 @@ def test_a_changed_rss_table_gets_one_warning(build, testbed):
 
 
 @native_only
+@veth_only.reads_processes
 def test_workers_are_spread_over_the_allowed_cpus(start_httpd, site):
     allowed = sorted(os.sched_getaffinity(0))[-2:]
     pid = start_httpd(site, "--cores", 4, cpus=allowed).process.pid

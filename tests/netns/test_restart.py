@@ -14,6 +14,7 @@ ENDINGS = {"SIGTERM": lambda httpd: httpd.stop(), "SIGKILL": lambda httpd: httpd
 
 
 @pytest.mark.parametrize("ending", ENDINGS)
+@pytest.mark.matrix(xdp_mode="native", ending="SIGTERM")
 def test_no_xdp_program_is_left(testbed, httpd, ending):
     with testbed.peer.connect(testbed.dut.address(), httpd.port) as connection:
         assert_serves(connection)
@@ -25,6 +26,7 @@ def test_no_xdp_program_is_left(testbed, httpd, ending):
 
 
 @pytest.mark.parametrize("ending", ENDINGS)
+@pytest.mark.matrix(xdp_mode="native", ending="SIGKILL")
 def test_an_immediate_restart_works(testbed, start_httpd, site, ending):
     for _ in range(3):
         httpd = start_httpd(site)

@@ -6,6 +6,7 @@ import pytest
 from scapy.layers.inet import TCP
 from scapy.layers.l2 import Ether
 
+import veth_only
 from forged import GATEWAY_MACS, forged_network
 from pillion_lab.waiting import wait_until
 from routing import (
@@ -219,6 +220,7 @@ def test_ipv6_keeps_to_an_mtu_of_its_own(testbed, start_httpd, site):
             assert longest_frame(testbed.peer, go_on) == mtu
 
 
+@veth_only.reads_processes
 def test_nothing_is_missed_when_notices_are_lost(testbed, gateways, httpd, site):
     dut, family = gateways.dut, gateways.family
     entry = f"neighbour replace {gateways[12]} dev dut0 nud permanent lladdr"

@@ -182,6 +182,7 @@ def test_nping_meets_each_kind_of_rule(guard, testbed, witness):
 
 
 @pytest.mark.commands("curl")
+@pytest.mark.matrix(xdp_mode="native")
 def test_rule_guards_a_running_server(build, testbed, httpd):
     guard = Guard(testbed.dut, build)
     fetch = ["curl", "-s", "--connect-timeout"]

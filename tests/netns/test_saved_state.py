@@ -15,6 +15,7 @@ from pathlib import Path
 
 import pytest
 
+import veth_only
 from attached import Machine
 from pillion_lab.guard import Guard
 from pillion_lab.programs import find_program
@@ -188,6 +189,7 @@ def test_every_rule_id_that_is_saved_is_restored(guard, restore):
     assert "the lists have been restored, but not the rules" in restore(no_id_left, status=1)
 
 
+@veth_only.reads_processes
 def test_a_trial_that_begins_while_save_waits_is_not_saved(testbed, guard, restore, tmp_path):
     def waits_in(process, function):
         wait_until(lambda: function in Path(f"/proc/{process.pid}/wchan").read_text(), function)

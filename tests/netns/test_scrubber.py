@@ -17,6 +17,7 @@ from scapy.layers.inet6 import (
 from scapy.layers.l2 import ARP, Dot1AD, Dot1Q, Ether
 from scapy.packet import Raw
 
+import veth_only
 from onward import NEXT_HOP, SOURCE, VICTIM, Pillion, cable, ip
 from pillion_lab.bpf import Action
 from pillion_lab.flood import let_xdp_tx_arrive
@@ -65,6 +66,7 @@ def payloads():
     yield ip(4, version=5) / TCP(), False, False
 
 
+@veth_only.opens_bpf_objects
 def test_verdicts_bytes_and_counters_follow_the_model(attached):
     attached.run("scrub add", 100, 200)
     attached.run(
@@ -156,6 +158,7 @@ def test_clean_traffic_comes_back_and_the_rest_is_dropped_or_the_hosts(testbed, 
 
 
 @pytest.mark.commands("bpftool")
+@veth_only.opens_bpf_objects
 def test_it_comes_and_goes_under_a_running_server(testbed, pillion, build, site):
     server = testbed.dut.start(
         [build / "apps/pillion-httpd", "--dev", testbed.dut.interface.name, "--root", site]
@@ -194,6 +197,7 @@ def test_it_comes_and_goes_under_a_running_server(testbed, pillion, build, site)
 
 
 @pytest.mark.commands("bpftool")
+@veth_only.reads_processes
 def test_a_pair_is_not_lost_with_a_stage_that_goes_off_meanwhile(testbed, attached):
     attached.run("scrub add", 9, 10)
     with attached.lock_held("scrub"):

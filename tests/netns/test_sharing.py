@@ -7,6 +7,7 @@ from contextlib import ExitStack, contextmanager
 
 import pytest
 
+import veth_only
 from attached import NO_ADMIN
 from deployed import FEWEST, as_user, assert_serves_anew, httpd_command, start_listening, unused_uid
 from pillion_lab.httpd import Httpd
@@ -109,6 +110,7 @@ def test_each_is_killed_in_turn_and_the_other_serves_on(testbed, start_on):
 
 @native_only
 @pytest.mark.commands("curl")
+@veth_only.picks_queues
 def test_connections_survive_on_any_queue(testbed, start_on, site):
     first, second = start_on(0), start_on(1, "--cores", 2)
     assert "no ntuple rules" in first.process.stderr
@@ -128,6 +130,7 @@ def test_connections_survive_on_any_queue(testbed, start_on, site):
 
 @native_only
 @with_resets
+@veth_only.picks_queues
 def test_a_dead_programs_port_does_not_reach_the_next_on_its_queue(
     testbed, start_on, start_httpd, site
 ):

@@ -11,6 +11,7 @@ from scapy.layers.inet import ICMP, IP, TCP, UDP, IPOption_NOP
 from scapy.layers.inet6 import IPv6, IPv6ExtHdrDestOpt, IPv6ExtHdrFragment
 from scapy.layers.l2 import ARP, Dot1Q, Ether
 
+import veth_only
 from pillion_lab.bpf import Action
 from pillion_lab.flood import let_xdp_tx_arrive
 from pillion_lab.waiting import wait_until
@@ -47,6 +48,7 @@ def probed(staging):
     return staging
 
 
+@veth_only.opens_bpf_objects
 def test_each_verdict_has_its_action_and_counter(probed):
     verdicts = {DROP: Action.DROP, PASS: Action.PASS, TX: Action.TX, REDIRECT: Action.REDIRECT}
     invalid = dict.fromkeys([0, 5, 255, 257, -1], Action.DROP)
@@ -62,6 +64,7 @@ def test_each_verdict_has_its_action_and_counter(probed):
     }
 
 
+@veth_only.opens_bpf_objects
 def test_it_is_told_the_headers(probed, testbed):
     # Without ports, the peer's own frames would look like the test's.
     testbed.peer.run(["ip", "link", "set", testbed.peer.interface.name, "down"])
@@ -99,6 +102,7 @@ def test_it_is_told_the_headers(probed, testbed):
 
 
 @native_only
+@veth_only.opens_bpf_objects
 def test_steering_sees_what_the_stage_has_changed(staging, httpd):
     staging.run("stage load", staging.probe)
     staging.order(NEXT, new_port=80)
@@ -109,6 +113,7 @@ def test_steering_sees_what_the_stage_has_changed(staging, httpd):
     assert staging.test_run(marked_syn(80)).action == Action.PASS
 
 
+@veth_only.opens_bpf_objects
 def test_each_verdict_on_the_wire(staging, testbed, xdp_mode):
     let_xdp_tx_arrive(testbed)
     staging.attach(xdp_mode).run("stage load", staging.probe)
@@ -149,6 +154,7 @@ def assert_has_run(probed, times):
     assert probed.counted() == {"xdp_dropped_stage": times}
 
 
+@veth_only.opens_bpf_objects
 def test_it_outlasts_every_swap_with_its_maps_and_variables(probed):
     probed.order(DROP)
     assert_has_run(probed, 1)
@@ -168,6 +174,7 @@ def test_it_outlasts_every_swap_with_its_maps_and_variables(probed):
         assert_has_run(probed, times)
 
 
+@veth_only.opens_bpf_objects
 def test_the_guard_comes_first(probed):
     probed.order(TX)
     probed.run("rule add", "drop", "--proto", "tcp", "--dport", 80)
@@ -175,6 +182,7 @@ def test_the_guard_comes_first(probed):
     assert probed.test_run(marked_syn(81)).action == Action.TX
 
 
+@veth_only.opens_bpf_objects
 def test_a_changed_stage_keeps_maps_of_the_same_name_and_shape(probed):
     probed.order(DROP)
     assert_has_run(probed, 1)
@@ -186,6 +194,7 @@ def test_a_changed_stage_keeps_maps_of_the_same_name_and_shape(probed):
     assert (probed.number("counters"), probed.number(".data")) == (7, 1000)
 
 
+@veth_only.opens_bpf_objects
 def test_unloading_ends_it_and_forgets_its_maps(probed):
     probed.order(DROP)
     assert "probe.bpf.o" in probed.run("stage show").stdout
@@ -197,6 +206,7 @@ def test_unloading_ends_it_and_forgets_its_maps(probed):
     assert not any(probed.read("orders"))
 
 
+@veth_only.opens_bpf_objects
 def test_the_kept_file_cannot_be_edited(probed):
     listing = ["bpftool", "--json", "prog", "show", "id", probed.host.xdp_program().id]
     ids = json.loads(probed.host.run(listing).stdout)["map_ids"]
@@ -207,6 +217,7 @@ def test_the_kept_file_cannot_be_edited(probed):
         assert not on_first_entry(row["id"], "bpf_map_update_elem", bytes(row["bytes_value"]))
 
 
+@veth_only.opens_bpf_objects
 def test_commands_at_once_all_succeed(probed):
     commands = [("stage load", probed.changed_probe), ("attach",), ("rule add", "drop")]
     with ThreadPoolExecutor(len(commands)) as threads:
@@ -228,6 +239,7 @@ def test_a_running_server_loses_no_connection(staging, testbed, httpd):
 
 
 @pytest.mark.commands("clang", "bpftool")
+@veth_only.opens_bpf_objects
 def test_a_stage_of_two_files_with_the_usual_kinds_of_map(staging, tmp_path):
     main = """
         #define MAP(kind, entries) __uint(type, BPF_MAP_TYPE_##kind); __uint(max_entries, entries);
@@ -270,6 +282,7 @@ def test_a_stage_of_two_files_with_the_usual_kinds_of_map(staging, tmp_path):
 
 
 @pytest.mark.commands("clang", "bpftool")
+@veth_only.opens_bpf_objects
 def test_a_stage_in_the_style_of_vmlinux_h(staging, tmp_path):
     """Its idea of a kernel's struct is wrong, so it works only if that is relocated."""
     (tmp_path / "vmlinux.h").write_text("""

@@ -6,6 +6,7 @@ import signal
 
 import pytest
 
+import veth_only
 from pillion_lab.bpf import Action
 from pillion_lab.waiting import wait_until
 from staging import DROP, PRELUDE, Staging, assert_sheds, compile_stage, marked_syn
@@ -54,6 +55,7 @@ def test_the_example_sheds_new_connections_while_it_is_overloaded(
     assert_sheds(testbed, server, staging.counted)
 
 
+@veth_only.opens_bpf_objects
 def test_a_dead_programs_stage_does_nothing_though_its_seat_is_taken_again(staging, start):
     staging.attach()
     owner = start("memory", staging.probe)
@@ -73,6 +75,7 @@ def test_a_dead_programs_stage_does_nothing_though_its_seat_is_taken_again(stagi
     assert not any(staging.read("orders"))
 
 
+@veth_only.opens_bpf_objects
 def test_stopping_ends_it_though_a_child_lives_on(staging, start):
     staging.attach()
     owner = start("file", staging.probe, "fork", "-", "await", "turn", "stop", "-")
@@ -116,6 +119,7 @@ def test_without_privileges_it_uses_the_maps_of_the_commands_stage(staging, star
     assert "load it before pillion_drop_privileges" in program.stderr
 
 
+@veth_only.opens_bpf_objects
 def test_a_program_leaves_the_commands_stage_alone(staging, start):
     staging.attach().run("stage load", staging.probe)
     staging.order(DROP)

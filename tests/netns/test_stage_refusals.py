@@ -6,6 +6,7 @@ import struct
 
 import pytest
 
+import veth_only
 from pillion_lab.bpf import Action
 from pillion_lab.testbed import LinkOptions
 from pillion_lab.veth import veth_testbed
@@ -192,6 +193,7 @@ def frame_of(code):
 
 
 @pytest.mark.commands("clang", "bpftool")
+@veth_only.opens_bpf_objects
 def test_the_stated_limits_fit_beside_every_other_stage(build, testbed, tmp_path):
     staging = Staging(testbed.dut, build).attach()
     maps = "".join(array(f"m{i}") for i in range(16))

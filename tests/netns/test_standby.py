@@ -9,6 +9,7 @@ from contextlib import ExitStack
 
 import pytest
 
+import veth_only
 from pillion_lab.programs import checkout, find_program
 from pillion_lab.queues import send_on_queue, set_queues
 
@@ -78,6 +79,7 @@ def assert_all_echo(connections, data):
 @pytest.mark.unsanitized("it has a build of its own")
 @pytest.mark.commands("ethtool", "setarch")
 @pytest.mark.link(queues=8)
+@veth_only.picks_queues
 def test_threads_share_workers_without_a_race(build, thread_build, testbed, peers_listener):
     dut, peer = testbed.dut, testbed.peer
     set_queues(testbed, 3)

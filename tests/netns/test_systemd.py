@@ -10,6 +10,7 @@ from pathlib import Path
 
 import pytest
 
+import veth_only
 from deployed import as_user, assert_serves_anew, httpd_command, public_site, unused_uid
 from pillion_lab.programs import find_program
 from transfers import assert_curl_fetches
@@ -83,6 +84,7 @@ def test_a_manager_out_of_reach_is_only_a_warning(build, testbed, name):
 @pytest.mark.unsanitized("the sanitizers make system calls of their own, and cannot be traced")
 @pytest.mark.kernel_tcp(connections=2)
 @pytest.mark.parametrize("manager", ["abstract"], indirect=True)
+@veth_only.reads_processes
 def test_a_run_keeps_within_the_units_restrictions(build, testbed, unit, manager):
     listener, name = manager
     root, log = public_site(testbed), testbed.scratch / "trace"

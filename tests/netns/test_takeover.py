@@ -8,6 +8,7 @@ from contextlib import ExitStack
 
 import pytest
 
+import veth_only
 from deployed import assert_serves_anew, httpd_command
 from pillion_lab.waiting import wait_until
 from transfers import assert_receives_to_the_end, assert_serves, skip_head
@@ -74,6 +75,7 @@ def start_draining(testbed, httpd, download):
 @pytest.mark.slow
 @pytest.mark.kernel_tcp(connections=1)
 @pytest.mark.parametrize(("xdp_mode", "family"), [("native", 4), ("generic", 6)])
+@pytest.mark.matrix(xdp_mode="native")
 def test_a_kernel_servers_connection_outlives_it(
     testbed, start_httpd, site, connect_to_linux, family
 ):
@@ -160,6 +162,7 @@ def test_a_client_of_an_address_not_yet_followed_stays_with_linux(testbed, httpd
 
 @native_only
 @pytest.mark.kernel_tcp(connections=1)
+@veth_only.enters_the_peer
 def test_a_client_of_another_interface_can_move_to_ours(testbed, httpd):
     dut, peer = testbed.dut, testbed.peer
     dut.run(

@@ -17,6 +17,8 @@ from transfers import (
 pytestmark = pytest.mark.commands("curl", "ss")
 
 
+@pytest.mark.matrix(xdp_mode="generic", family=4)
+@pytest.mark.matrix(xdp_mode="native", family=6)
 def test_curl_fetches_64_bytes(testbed, httpd, site, family, xdp_mode):
     assert testbed.dut.xdp_program().mode == xdp_mode
     assert_curl_fetches(testbed.peer, httpd.url("/small", family), site / "small")
@@ -40,6 +42,7 @@ def test_curl_fetches_20_mib_through_loss(testbed, httpd, site, family):
 
 
 @pytest.mark.link(gateway=True)
+@pytest.mark.matrix(xdp_mode="native", family=6)
 def test_a_peer_behind_a_gateway_is_served(testbed, httpd, site, family):
     assert_curl_fetches(testbed.peer, httpd.url("/medium", family), site / "medium")
 
@@ -52,6 +55,7 @@ def test_echo_returns_a_large_file(testbed, echo_port, large_file, family):
 
 @pytest.mark.slow
 @pytest.mark.link(loss=0.02)
+@pytest.mark.matrix(xdp_mode="native")
 def test_echo_reassembles_through_loss(testbed, echo_port, site, tmp_path):
     sample = tmp_path / "sample"
     sample.write_bytes((site / "medium").read_bytes()[: 2 << 20])
@@ -60,6 +64,10 @@ def test_echo_reassembles_through_loss(testbed, echo_port, site, tmp_path):
     assert testbed.peer.tcp_counters()["RetransSegs"] > 0
 
 
+@pytest.mark.matrix(xdp_mode="native", family=4)
+@pytest.mark.matrix(xdp_mode="generic", family=6)
+@pytest.mark.ci(xdp_mode="native", family=4)
+@pytest.mark.ci(kernels=("newest",), nics=("virtio",), xdp_mode="generic", family=6)
 def test_a_half_closed_client_gets_its_whole_reply(testbed, httpd, site, family):
     with testbed.peer.connect(testbed.dut.address(family), httpd.port) as connection:
         connection.sendall(b"GET /medium HTTP/1.1\r\nHost: dut\r\n\r\n")

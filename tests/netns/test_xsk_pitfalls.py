@@ -12,6 +12,7 @@ import pytest
 from scapy.layers.inet import IP, TCP
 from scapy.layers.l2 import Ether
 
+import veth_only
 from pillion_lab.programs import find_program
 from pillion_lab.waiting import wait_until
 from test_startup_errors import queue_taken
@@ -55,6 +56,7 @@ def test_a_start_waits_for_a_queue_that_is_released_late(testbed, role):
     assert starter.wait() == 0
 
 
+@veth_only.reads_processes
 def test_what_a_frozen_worker_misses_is_counted(testbed, httpd):
     dut, peer = testbed.dut, testbed.peer
     reset = Ether(src=peer.interface.mac, dst=dut.interface.mac)
@@ -82,6 +84,7 @@ def test_what_a_frozen_worker_misses_is_counted(testbed, httpd):
 
 
 @pytest.mark.kernel_tcp(connections=0)  # the peers outlive the stack
+@veth_only.reads_processes
 def test_one_wait_sends_a_whole_burst(testbed, role):
     """The process is frozen after it, so neither a timer nor an incoming frame can help."""
     sender = testbed.dut.start([*role, "burst", 256])
