@@ -8,10 +8,13 @@ from __future__ import annotations
 
 import base64
 import ctypes
+import fcntl
+import glob
 import itertools
 import json
 import os
 import queue
+import shlex
 import shutil
 import signal
 import socket
@@ -25,6 +28,7 @@ from typing import Any
 
 _CLONE_NEWNET = 0x40000000
 _UNDO_SECONDS = 60
+_JOURNAL_VERSION = 1
 
 
 def encode(message: object) -> bytes:
@@ -46,6 +50,75 @@ def _as_tuples(value: object) -> object:
     return tuple(map(_as_tuples, value)) if isinstance(value, list) else value
 
 
+def _birth(pid: int) -> str | None:
+    """A process's start time, which tells it from a later one with the same id."""
+    try:
+        return Path(f"/proc/{pid}/stat").read_bytes().rpartition(b")")[2].split()[19].decode()
+    except (OSError, IndexError):
+        return None
+
+
+def _kill_group(leader: int, birth: str | None) -> None:
+    """A group may outlive its leader."""
+    if _birth(leader) in (birth, None):
+        with suppress(ProcessLookupError):
+            os.killpg(leader, signal.SIGKILL)
+
+
+def _undo(command: list[str]) -> str | None:
+    """Returns what went wrong."""
+    try:
+        subprocess.run(
+            command,
+            stdin=subprocess.DEVNULL,
+            capture_output=True,
+            timeout=_UNDO_SECONDS,
+            check=True,
+            start_new_session=True,
+        )
+    except subprocess.CalledProcessError as error:
+        return f"{shlex.join(command)}: {error.stderr.decode(errors='replace')}"
+    except (OSError, subprocess.TimeoutExpired) as error:
+        return f"{shlex.join(command)}: {error}"
+    return None
+
+
+class _Claim:
+    """A directory whose lock keeps other labs off the machine.
+
+    Its journal says what an agent that was killed, or failed to undo, has left for the next.
+    """
+
+    def __init__(self, directory: Path) -> None:
+        """Raises BlockingIOError if another agent holds it."""
+        self._journal = directory / "journal.json"
+        while True:
+            directory.mkdir(mode=0o700, exist_ok=True)
+            with suppress(FileNotFoundError):  # its last holder has just removed it
+                self._lock = os.open(directory, os.O_RDONLY)
+                fcntl.flock(self._lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
+                if os.path.samestat(os.fstat(self._lock), directory.stat()):
+                    return
+
+    def write(self, journal: dict[str, Any]) -> None:
+        draft = self._journal.with_suffix(".new")
+        draft.write_text(json.dumps({"version": _JOURNAL_VERSION, **journal}))
+        draft.replace(self._journal)
+
+    def remove(self) -> None:
+        shutil.rmtree(self._journal.parent)
+
+
+def _read_journal(directory: str) -> dict[str, Any]:
+    try:
+        journal: dict[str, Any] = json.loads(Path(directory, "journal.json").read_text())
+    except FileNotFoundError:
+        return {}
+    if journal["version"] != _JOURNAL_VERSION:
+        raise ValueError(f"{directory} is from another version of the lab: run that, or remove it")
+    return journal
+
+
 class _Child:
     def __init__(self, command: list[str], env: dict[str, str], stem: Path) -> None:
         self.logs = [stem.with_suffix(".out"), stem.with_suffix(".err")]
@@ -59,6 +132,7 @@ class _Child:
                 stderr=stderr,
                 start_new_session=True,
             )
+        self.birth = _birth(self.process.pid)
         threading.Thread(target=self._reap, daemon=True).start()
 
     def _reap(self) -> None:
@@ -66,9 +140,14 @@ class _Child:
         self.ended.set()
 
     def kill(self) -> None:
-        if not self.ended.is_set():
-            with suppress(ProcessLookupError):
-                os.killpg(self.process.pid, signal.SIGKILL)
+        _kill_group(self.process.pid, self.birth)
+
+    def has_survivors(self) -> bool:
+        try:
+            os.killpg(self.process.pid, 0)
+        except ProcessLookupError:
+            return False
+        return True
 
 
 class Agent:
@@ -80,17 +159,56 @@ class Agent:
         self._children: dict[int, _Child] = {}
         self._sockets: dict[int, socket.socket] = {}
         self._undos: list[list[str]] = []
+        self._groups: dict[int, str | None] = {}
         self._changing = threading.RLock()
+        self._claim: _Claim | None = None
+        self._holder = ""
 
     def hello(self) -> str:
         """A directory that goes with the agent."""
         return str(self._directory)
 
+    def claim(self, directory: str, holder: str) -> list[str] | str:
+        """Take the machine, or return who has it.
+
+        What the last agent left is undone first, and a line is returned for each step.
+        """
+        with self._changing:
+            try:
+                claim = _Claim(Path(directory))
+            except BlockingIOError:
+                return str(_read_journal(directory).get("holder", "another lab"))
+            steps = []
+            if left := _read_journal(directory):
+                for leader, birth in left["groups"]:
+                    _kill_group(leader, birth)
+                for undo in reversed(left["undos"]):
+                    failure = _undo(undo)
+                    steps.append(f"failed: {failure}" if failure else shlex.join(undo))
+                shutil.rmtree(left["directory"], ignore_errors=True)
+            self._claim, self._holder = claim, holder
+            self._write_journal()
+            return steps
+
+    def _write_journal(self) -> None:
+        if self._claim:
+            self._claim.write(
+                {
+                    "holder": self._holder,
+                    "directory": str(self._directory),
+                    "groups": list(self._groups.items()),
+                    "undos": self._undos,
+                }
+            )
+
     def start(self, command: list[str], env: dict[str, str], cpus: list[int]) -> list[int]:
         if cpus:
             os.sched_setaffinity(0, cpus)  # of this thread alone, from which the child inherits it
         number = next(self._numbers)
-        child = self._children[number] = _Child(command, env, self._directory / str(number))
+        with self._changing:
+            child = self._children[number] = _Child(command, env, self._directory / str(number))
+            self._groups[child.process.pid] = child.birth
+            self._write_journal()
         return [number, child.process.pid]
 
     def wait(self, number: int, seconds: float, offsets: list[int]) -> list[object]:
@@ -99,7 +217,11 @@ class Agent:
         status = child.process.returncode if child.ended.wait(seconds) else None
         output = [self.read(str(log), offsets[index]) for index, log in enumerate(child.logs)]
         if status is not None:
-            del self._children[number]
+            with self._changing:
+                del self._children[number]
+                if not child.has_survivors():
+                    self._groups.pop(child.process.pid, None)
+                    self._write_journal()
             for log in child.logs:
                 log.unlink()
         return [status, *output]
@@ -115,6 +237,14 @@ class Agent:
             if offset:
                 file.seek(offset)
             return file.read()
+
+    def read_matching(self, patterns: list[str]) -> list[list[str]]:
+        """The path and the text of each readable file, for a survey of /proc or /sys."""
+        found = []
+        for path in itertools.chain.from_iterable(map(glob.glob, patterns)):
+            with suppress(OSError):
+                found.append([path, Path(path).read_text(errors="replace").strip()])
+        return found
 
     def append(self, path: str, data: bytes, mode: int) -> None:
         Path(path).parent.mkdir(parents=True, exist_ok=True)
@@ -142,37 +272,45 @@ class Agent:
     def promise(self, undo: list[str]) -> None:
         with self._changing:
             self._undos.append(undo)
+            self._write_journal()
 
     def restore(self) -> list[str]:
         """Kill the children, then undo, last change first. Returns what went wrong."""
         with self._changing:
-            for child in list(self._children.values()):
-                child.kill()
-                child.ended.wait(_UNDO_SECONDS)
-            failures = []
-            while self._undos:
-                undo = self._undos.pop()
-                try:
-                    subprocess.run(
-                        undo,
-                        stdin=subprocess.DEVNULL,
-                        capture_output=True,
-                        timeout=_UNDO_SECONDS,
-                        check=True,
-                    )
-                except subprocess.CalledProcessError as error:
-                    failures.append(f"{' '.join(undo)}: {error.stderr.decode(errors='replace')}")
-                except (OSError, subprocess.TimeoutExpired) as error:
-                    failures.append(f"{' '.join(undo)}: {error}")
+            failures = self._restore()
+            self._undos.clear()  # the lab is told of them
+            self._write_journal()
             return failures
 
+    def _restore(self) -> list[str]:
+        """The undos that fail are kept."""
+        while self._groups:
+            _kill_group(*self._groups.popitem())
+        for child in self._children.values():
+            child.ended.wait(_UNDO_SECONDS)
+        failures = []
+        for index in reversed(range(len(self._undos))):
+            if failure := _undo(self._undos[index]):
+                failures.append(failure)
+            else:
+                del self._undos[index]
+            with suppress(OSError):  # a full disk must not stop the rest
+                self._write_journal()
+        return failures
+
     def leave(self) -> None:
-        self.restore()
+        self._changing.acquire()  # for good: a request that is under way must start nothing now
+        self._restore()
         shutil.rmtree(self._directory, ignore_errors=True)
+        if self._claim and not self._undos:
+            self._claim.remove()
 
 
 def _answer(agent: Agent, line: bytes, writing: threading.Lock) -> None:
-    number, method, arguments = decode(line)
+    try:
+        number, method, arguments = decode(line)
+    except ValueError:
+        return  # Ctrl-C has cut the request short
     try:
         answer = encode({"number": number, "value": getattr(agent, method)(*arguments)})
     except socket.timeout:  # noqa: UP041 - not yet a TimeoutError in Python 3.8
@@ -206,5 +344,7 @@ def serve(patience: float | None) -> None:
             if line.strip():
                 threading.Thread(target=_answer, args=(agent, line, writing), daemon=True).start()
     finally:
-        agent.leave()
-        os._exit(0)  # an orderly exit would wait for the thread that reads
+        try:
+            agent.leave()
+        finally:
+            os._exit(0)  # an orderly exit would wait for the thread that reads

@@ -15,7 +15,7 @@ from pillion_lab.remote import agent
 BOOTSTRAP = "import sys; exec(eval(sys.stdin.buffer.readline()))"
 """The far end runs `python3 -c` with this, and is then sent the agent."""
 
-_HEARTBEAT_SECONDS = 2
+_HEARTBEATS_A_LEASE = 8
 
 
 class Channel:
@@ -47,10 +47,10 @@ class Channel:
         threading.Thread(target=self._read_answers, daemon=True).start()
         source = f"{Path(agent.__file__).read_text()}\nserve({lease})\n"
         self._send(f"{source!a}\n".encode())
+        if lease:
+            threading.Thread(target=self._show_life, args=(lease,), daemon=True).start()
         self.directory = Path(self.call("hello"))
         """On the far machine, for the lab's files. It goes with the agent."""
-        if lease:
-            threading.Thread(target=self._show_life, daemon=True).start()
 
     @property
     def connected(self) -> bool:
@@ -62,7 +62,8 @@ class Channel:
         awaited = self._waiting[number] = Future()
         try:
             if self.connected:
-                self._send(agent.encode([number, method, arguments]))
+                # The new line ends a request that Ctrl-C has cut short.
+                self._send(b"\n" + agent.encode([number, method, arguments]))
             answer = awaited.result(seconds + self.patience) if self.connected else {}
         except TimeoutError:
             self._break(f"has not answered for {self.patience:g} s")
@@ -99,12 +100,12 @@ class Channel:
         finally:
             watchdog.cancel()
 
-    def _show_life(self) -> None:
-        while not self._broken.wait(_HEARTBEAT_SECONDS):
+    def _show_life(self, lease: float) -> None:
+        while not self._broken.wait(lease / _HEARTBEATS_A_LEASE):
             self._send(b"\n")
 
     def _read_answers(self) -> None:
-        with suppress(OSError), self._stream.makefile("rb") as lines:
+        with suppress(OSError, ValueError), self._stream.makefile("rb") as lines:
             for line in lines:
                 # A login script may print before the agent does.
                 start = line.find(b'{"number"')
