@@ -31,9 +31,10 @@ enum operation {
 };
 
 static const char usage[] =
-    "--file FILE [--port 80]\n"
+    "--file FILE [--port 80] [--share]\n"
     "Answers every HTTP request on IPv4 with FILE (at most 1024 bytes), through io_uring.\n"
-    "It holds up to 1000 connections, and takes one request a read.\n";
+    "It holds up to 1000 connections, and takes one request a read.\n"
+    "With --share, several of them serve one port.\n";
 
 struct server {
     struct io_uring ring;
@@ -211,7 +212,7 @@ static void set_option(int fd, int level, int name, int value)
 }
 
 /* Connections inherit the listener's options, so they cost no call of their own. */
-static int open_listener(uint16_t port)
+static int open_listener(uint16_t port, bool share)
 {
     const struct sockaddr_in address = {.sin_family = AF_INET, .sin_port = htons(port)};
     int fd = socket(AF_INET, SOCK_STREAM, 0);
@@ -219,6 +220,7 @@ static int open_listener(uint16_t port)
     if (fd < 0)
         fail("cannot open a socket: %s", strerror(errno));
     set_option(fd, SOL_SOCKET, SO_REUSEADDR, 1);
+    set_option(fd, SOL_SOCKET, SO_REUSEPORT, share);
     set_option(fd, IPPROTO_TCP, TCP_NODELAY, 1);
     set_option(fd, IPPROTO_TCP, TCP_DEFER_ACCEPT, 1);
     if (bind(fd, (const struct sockaddr *)&address, sizeof(address)) < 0 ||
@@ -261,6 +263,7 @@ static void open_ring(struct server *server)
 struct options {
     const char *file;
     uint16_t port;
+    bool share;
 };
 
 static struct options parse_options(int argc, char **argv)
@@ -268,6 +271,7 @@ static struct options parse_options(int argc, char **argv)
     static const struct option known[] = {
         {"file", required_argument, NULL, 'f'},
         {"port", required_argument, NULL, 'p'},
+        {"share", no_argument, NULL, 's'},
         {"help", no_argument, NULL, 'h'},
         {0},
     };
@@ -278,6 +282,8 @@ static struct options parse_options(int argc, char **argv)
             options.file = optarg;
         else if (option == 'p')
             options.port = parse_integer("--port", optarg, 1, UINT16_MAX);
+        else if (option == 's')
+            options.share = true;
         else
             exit_with_usage(option, usage);
     }
@@ -298,7 +304,7 @@ int main(int argc, char **argv)
 
     catch_stop_signals();
     open_ring(&server);
-    server.listener = open_listener(options.port);
+    server.listener = open_listener(options.port, options.share);
     fprintf(stderr, "listening on port %u\n", options.port);
     serve(&server);
     io_uring_queue_exit(&server.ring);
