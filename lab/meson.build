@@ -7,6 +7,7 @@ install_subdir(
     '__pycache__',
     'experiments/__pycache__',
     'gate/__pycache__',
+    'hardware/__pycache__',
     'plugin/__pycache__',
     'remote/__pycache__',
     'traffic/__pycache__',

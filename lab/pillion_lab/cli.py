@@ -18,6 +18,7 @@ from pillion_lab.experiments.http import HTTP
 from pillion_lab.experiments.loss import LOSS
 from pillion_lab.experiments.mtcp import MTCP
 from pillion_lab.experiments.results import ResultsFile
+from pillion_lab.hardware import command as hardware_command
 from pillion_lab.vm import command as vm_command
 
 _EXPERIMENTS = {experiment.name: experiment for experiment in (HTTP, MTCP, LOSS, FLOOD, GUARD)}
@@ -103,6 +104,7 @@ def _parser() -> argparse.ArgumentParser:
     run.set_defaults(command=_run, reject=run.error)
     _add_run_options(run)
     vm_command.add_parser(commands)
+    hardware_command.add_parser(commands)
     return parser
 
 

@@ -73,6 +73,14 @@ class Host(ABC):
         """A file's text as the host sees it, also in /proc and /sys."""
         return self.run(["cat", path]).stdout
 
+    def fetch(self, path: Path) -> bytes:
+        """A file that a program has written in the testbed's scratch directory."""
+        return path.read_bytes()
+
+    def remove(self, path: Path) -> None:
+        """Delete such a file, if it exists."""
+        path.unlink(missing_ok=True)
+
     def check_health(self) -> None:  # noqa: B027 - only a kernel of the lab's own is watched
         """Raise LabError if the host's kernel has warned of something since the last call."""
 

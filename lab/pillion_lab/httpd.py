@@ -8,7 +8,6 @@ from pathlib import Path
 
 from pillion_lab.errors import LabError
 from pillion_lab.host import Argument, Family, Host, XdpMode
-from pillion_lab.programs import find_program
 from pillion_lab.waiting import wait_until
 
 
@@ -31,7 +30,7 @@ class Httpd:
         self.host = host
         self.port = port
         self._counters_file = scratch / f"httpd-{os.urandom(6).hex()}.json"
-        command: list[Argument] = [*before, find_program("pillion-httpd", build)]
+        command: list[Argument] = [*before, host.program("pillion-httpd", build)]
         command += ["--dev", host.interface.name, "--root", root, "--port", port]
         command += ["--xdp", xdp_mode, "--counters", self._counters_file, *arguments]
         self.process = host.start(command, cpus=cpus)
@@ -43,7 +42,7 @@ class Httpd:
     def counters(self) -> dict[str, int]:
         """The counters as they are now, or as they were when the server stopped."""
         if self.process.running:
-            self._counters_file.unlink(missing_ok=True)
+            self.host.remove(self._counters_file)
             self.process.send_signal(signal.SIGUSR1)
         return wait_until(self._read_counters, "pillion-httpd to write its counters")
 
@@ -55,7 +54,7 @@ class Httpd:
     def _read_counters(self) -> dict[str, int] | None:
         was_running = self.process.running
         try:
-            counters: dict[str, int] = json.loads(self._counters_file.read_text())["counters"]
+            counters: dict[str, int] = json.loads(self.host.fetch(self._counters_file))["counters"]
         except (FileNotFoundError, json.JSONDecodeError):
             if not was_running:
                 raise LabError(f"left no counters: {self.process.describe()}") from None

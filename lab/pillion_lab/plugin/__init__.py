@@ -5,5 +5,6 @@ Markers: link, kernel_tcp, commands.
 """
 
 pytest_plugins = [
-    f"pillion_lab.plugin.{name}" for name in ("builds", "platforms", "guests", "testbeds")
+    f"pillion_lab.plugin.{name}"
+    for name in ("builds", "platforms", "guests", "testbeds", "inventories")
 ]

@@ -11,7 +11,7 @@ from typing import Any, TypeVar
 import pytest
 
 from pillion_lab.build import is_sanitized
-from pillion_lab.plugin import platforms
+from pillion_lab.plugin import inventories, platforms
 from pillion_lab.programs import build_directory
 
 _Report = TypeVar("_Report", pytest.TestReport, pytest.CollectReport)
@@ -48,7 +48,7 @@ def _reason_not_to_run(item: pytest.Item, sanitized: bool) -> str | None:
     for marker in item.iter_markers("outside"):
         if reason := _missing_program(*marker.args, **marker.kwargs):
             return reason
-    return platforms.reason_not_to_run(item)
+    return inventories.reason_not_to_run(item) or platforms.reason_not_to_run(item)
 
 
 @pytest.hookimpl(wrapper=True)

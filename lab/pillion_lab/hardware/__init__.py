@@ -1,0 +1,1 @@
+"""Real machines, named by an inventory and reached over ssh."""

@@ -1,0 +1,133 @@
+"""The inventory's generators, sending all at once."""
+
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass, replace
+
+from pillion_lab.errors import LabError
+from pillion_lab.hardware.inventory import FLOOD_TOOLS, HTTP_TOOLS
+from pillion_lab.hardware.machine import Machine
+from pillion_lab.hardware.machines import Machines, at_once
+from pillion_lab.hardware.servers import PAGE
+from pillion_lab.traffic.catalogue import GENERATORS
+from pillion_lab.traffic.generator import Generator, Pace, Report, Run
+from pillion_lab.traffic.http import PillionLoad
+from pillion_lab.traffic.loads import LOADS, HttpLoad
+from pillion_lab.traffic.target import Target
+
+_SINGLE_THREADED = ("ab", "nping")
+_FLOOD_LASTS_LONGER_SECONDS = 30
+
+
+@dataclass(frozen=True)
+class Sender:
+    name: str
+    """Its machine's."""
+    generator: Generator
+    target: Target
+    amount: int
+    """Its part of that machine's connections, or of its flood's rate."""
+
+
+def _target(machines: Machines, machine: Machine) -> Target:
+    inventory, plan = machines.inventory, machines.inventory.plan
+    address, own = machines.dut.address(plan.family), machine.address(plan.family)
+    return Target(
+        address,
+        machines.dut.interface.mac,
+        sources=str(inventory.spoofed_by(machine.member) or own),
+        port=plan.port,
+        path=f"/{PAGE}",
+        allowed=(address, own, *map(str, inventory.spoofed)),
+    )
+
+
+def _generators(machine: Machine, tool: str) -> list[Generator]:
+    cores = machine.member.cores
+    if tool in _SINGLE_THREADED:
+        return [GENERATORS[tool](machine, cpus=[core]) for core in cores]
+    if tool == PillionLoad.name:
+        return [PillionLoad(machine, cpus=cores, arguments=("--cores", len(cores)))]
+    return [GENERATORS[tool](machine, cpus=cores)]
+
+
+class Senders:
+    """Deploys and checks each generator's tools, and sends nothing yet."""
+
+    def __init__(self, machines: Machines, release: ExitStack) -> None:
+        self._machines, self._plan = machines, machines.inventory.plan
+        self._release = release
+        self._made: dict[tuple[str, str], list[Generator]] = {}
+        self._ran: set[str] = set()
+        self._failed: set[str] = set()
+        at_once(self._make, machines.generators)
+        self._clients = self._share(HTTP_TOOLS, self._plan.connections)
+        self.flooders = self._share(FLOOD_TOOLS, self._plan.flood_rate)
+
+    def _make(self, machine: Machine) -> None:
+        for tool in machine.member.tools:
+            made = [self._release.enter_context(each) for each in _generators(machine, tool)]
+            made[0].check()
+            self._made[machine.name, tool] = made
+
+    def _share(self, tools: tuple[str, ...], total: int) -> list[Sender]:
+        senders = []
+        for machine in self._machines.generators:
+            made = self._made.get((machine.name, machine.member.first_of(tools) or ""), [])
+            for index, generator in enumerate(made):
+                if amount := (total + index) // len(made):
+                    target = _target(self._machines, machine)
+                    senders.append(Sender(machine.name, generator, target, amount))
+        return senders
+
+    @property
+    def ran(self) -> list[str]:
+        """The machines that sent something, and never failed."""
+        return sorted(self._ran - self._failed)
+
+    @contextmanager
+    def blaming(self, sender: Sender) -> Iterator[None]:
+        try:
+            yield
+        except LabError as error:
+            self._failed.add(sender.name)
+            raise LabError(f"{sender.generator.name} on {sender.name}: {error}") from None
+
+    def credit(self, sender: Sender, report: Report) -> None:
+        if report.sent:
+            self._ran.add(sender.name)
+
+    def requests_a_second(self, load_name: str, flood: str | None = None) -> float:
+        """Of all clients together. Only under a flood may a request fail."""
+        load, seconds = LOADS[load_name], self._plan.seconds
+        assert isinstance(load, HttpLoad)
+
+        def start_flood(sender: Sender) -> tuple[Sender, Run]:
+            pace = Pace(seconds + _FLOOD_LASTS_LONGER_SECONDS, rate=sender.amount, drain=0)
+            with self.blaming(sender):
+                return sender, sender.generator.start(LOADS[flood or ""], sender.target, pace)
+
+        def start_client(sender: Sender) -> tuple[Sender, Run]:
+            own = replace(load, connections=sender.amount)
+            with self.blaming(sender):
+                return sender, sender.generator.start(own, sender.target, Pace(seconds))
+
+        flooders = self.flooders if flood else []
+        # TRex is in one mode at a time.
+        busy = [sender.generator for sender in flooders]
+        floods = at_once(start_flood, flooders)
+        clients = at_once(start_client, [s for s in self._clients if s.generator not in busy])
+        rate = 0.0
+        for sender, run in clients:
+            with self.blaming(sender):
+                report = run.wait()
+                if not flood and (report.errors or not report.answered):
+                    raise LabError(f"{report.answered} answers and {report.errors} errors")
+            self.credit(sender, report)
+            rate += report.answer_rate
+        for sender, run in floods:
+            with self.blaming(sender):
+                if not (report := run.stop()).sent:
+                    raise LabError("it sent nothing")
+            self.credit(sender, report)
+        return max(rate, 1 / seconds)  # a record has no place for a zero
