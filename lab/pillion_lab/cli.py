@@ -1,4 +1,4 @@
-"""pillion-lab. Exit status: 0 all was measured, 1 failure, 2 wrong usage."""
+"""pillion-lab. Exit status: 0 all was measured, 1 failure, 2 wrong usage. The gate has more."""
 
 import argparse
 import os
@@ -18,6 +18,7 @@ from pillion_lab.experiments.http import HTTP
 from pillion_lab.experiments.loss import LOSS
 from pillion_lab.experiments.mtcp import MTCP
 from pillion_lab.experiments.results import ResultsFile
+from pillion_lab.gate import command as gate_command
 from pillion_lab.hardware import command as hardware_command
 from pillion_lab.vm import command as vm_command
 
@@ -105,6 +106,8 @@ def _parser() -> argparse.ArgumentParser:
     _add_run_options(run)
     vm_command.add_parser(commands)
     hardware_command.add_parser(commands)
+
+    gate_command.add_parser(commands)
     return parser
 
 
@@ -180,7 +183,10 @@ def main(argv: Sequence[str] | None = None) -> int:
     # Debian keeps nginx off the PATH that `su` and some sudo settings leave to root.
     os.environ["PATH"] = os.pathsep.join([*os.get_exec_path(), "/usr/sbin", "/sbin"])
     try:
-        if arguments.command(arguments):
+        outcome: bool | int = arguments.command(arguments)
+        if not isinstance(outcome, bool):
+            return outcome
+        if outcome:
             return 0
         problem = "a point failed; the report has its log"
     except (LabError, OSError) as error:

@@ -34,19 +34,24 @@ SERVER_LOADS = (KEEP_ALIVE, CLOSE, LONE, SERIAL)
 _CLIENT_LOADS = (LOAD_KEEP_ALIVE, LOAD_CLOSE)
 
 
-BASELINES = (
-    Target(
-        "keep-alive: floor / io_uring",
-        best_from(FLOOR, KEEP_ALIVE),
-        best_from(URING, KEEP_ALIVE),
-        2,
-    ),
-    LEAN_URING,
+STRONG_FLOOR = Target(
+    "keep-alive: floor / io_uring", best_from(FLOOR, KEEP_ALIVE), best_from(URING, KEEP_ALIVE), 2
 )
+KEEP_ALIVE_OVER_LINUX = Target(
+    "keep-alive / Linux", best_from(PILLION, KEEP_ALIVE), best_linux(KEEP_ALIVE), 1.5
+)
+KEEP_ALIVE_OVER_FLOOR = Target(
+    "keep-alive / floor", best_from(PILLION, KEEP_ALIVE), best_from(FLOOR, KEEP_ALIVE), 0.8
+)
+CLOSE_OVER_LINUX = Target(
+    "connection per request / Linux", best_from(PILLION, CLOSE), best_linux(CLOSE), 2.5
+)
+
+BASELINES = (STRONG_FLOOR, LEAN_URING)
 TARGETS = (
-    Target("keep-alive / Linux", best_from(PILLION, KEEP_ALIVE), best_linux(KEEP_ALIVE), 1.5),
-    Target("keep-alive / floor", best_from(PILLION, KEEP_ALIVE), best_from(FLOOR, KEEP_ALIVE), 0.8),
-    Target("connection per request / Linux", best_from(PILLION, CLOSE), best_linux(CLOSE), 2.5),
+    KEEP_ALIVE_OVER_LINUX,
+    KEEP_ALIVE_OVER_FLOOR,
+    CLOSE_OVER_LINUX,
     Target("lone request's time / Linux", best_from(PILLION, LONE), best_linux(LONE), 1),
     Target("the same, no pause / Linux", best_from(PILLION, SERIAL), best_linux(SERIAL), 1),
     Target(

@@ -3,6 +3,7 @@
 import json
 import time
 from collections.abc import Callable, Mapping
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
 
@@ -66,12 +67,29 @@ def _report_of(client: Process, seconds: float) -> dict[str, Any]:
     return report
 
 
+def _start_with_warm_up(load: Load, stage: Stage) -> Process:
+    warm_up = min(_LONGEST_WARM_UP, stage.settings.seconds / 4)
+    return _start_closed_loop(load, stage, "--warm-up", warm_up)
+
+
 def start_canned(load: Load, stage: Stage) -> Process:
     """Returns when the canned client has warmed up."""
-    seconds = stage.settings.seconds
-    client = _start_closed_loop(load, stage, "--warm-up", min(_LONGEST_WARM_UP, seconds / 4))
+    client = _start_with_warm_up(load, stage)
     client.wait_for_line("measuring")
     return client
+
+
+def canned_rate(load: Load, stage: Stage) -> float:
+    """The rate alone, for a sample so short that watching it would disturb it.
+
+    One stall of the machine can fill such a sample, so silence is a rate of 0 and no error.
+    """
+    client = _start_with_warm_up(load, stage)
+    client.wait(stage.settings.seconds + _GRACE_SECONDS)
+    with suppress(json.JSONDecodeError):
+        if (report := json.loads(client.stdout))["requests"] == report["errors"] == 0:
+            return 0
+    return float(_report_of(client, stage.settings.seconds)["requests_per_second"])
 
 
 def watch_canned(stage: Stage) -> CpuUse:

@@ -83,6 +83,11 @@ def _serve_and_measure(point: Point, stage: Stage) -> Sample:
         return point.load.measure(stage)
 
 
+def with_logs(error: LabError, stage: Stage) -> str:
+    logs = [process.describe() for process in stage.testbed.processes]
+    return "\n".join([str(error), *(log for log in logs if log not in str(error))])
+
+
 def take_sample(point: Point, settings: Settings, measure: _Measure = _serve_and_measure) -> None:
     """Add a sample to the point, or fail it."""
     with fresh_stage(settings) as stage:
@@ -91,8 +96,7 @@ def take_sample(point: Point, settings: Settings, measure: _Measure = _serve_and
         except UnavailableError:
             raise
         except LabError as error:
-            logs = [process.describe() for process in stage.testbed.processes]
-            point.fail("\n".join([str(error), *(log for log in logs if log not in str(error))]))
+            point.fail(with_logs(error, stage))
 
 
 def interleave(points: Sequence[_AnyPoint], repeats: int) -> Iterator[_AnyPoint]:

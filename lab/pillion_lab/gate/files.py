@@ -2,6 +2,7 @@
 
 import json
 import os
+import tempfile
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
@@ -49,6 +50,20 @@ def reading(path: Path, kind: str, version: int, cure: str) -> Iterator[dict[str
         raise LabError(f"the {kind} {path} is damaged: {error}; {cure}") from None
 
 
+def _unwritable(path: Path, error: OSError) -> LabError:
+    return LabError(f"cannot write {path}: {error.strerror}; choose another path")
+
+
+def check_writable(path: Path) -> None:
+    """So that a bad path wastes no run."""
+    try:
+        directory = path.resolve().parent
+        directory.mkdir(parents=True, exist_ok=True)
+        tempfile.TemporaryFile(dir=directory).close()
+    except OSError as error:
+        raise _unwritable(path, error) from None
+
+
 def replace_file(path: Path, content: bytes) -> None:
     """A reader, also after a crash, finds the old file or the new one."""
     try:
@@ -67,7 +82,7 @@ def replace_file(path: Path, content: bytes) -> None:
         finally:
             partial.unlink(missing_ok=True)
     except OSError as error:
-        raise LabError(f"cannot write {path}: {error.strerror}; choose another path") from None
+        raise _unwritable(path, error) from None
 
 
 def write_document(path: Path, kind: str, version: int, content: Mapping[str, object]) -> None:

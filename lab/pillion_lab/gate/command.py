@@ -1,0 +1,130 @@
+"""`pillion-lab gate`. Whatever happens, its exit status and its JUnit file tell the same."""
+
+import argparse
+import os
+import sys
+import time
+import traceback
+from collections.abc import Callable
+from datetime import UTC, datetime
+from functools import partial
+from pathlib import Path
+
+from rich.console import Console
+
+from pillion_lab.errors import LabError
+from pillion_lab.experiments.cpus import choose_cpus
+from pillion_lab.experiments.experiment import Settings
+from pillion_lab.gate import veth
+from pillion_lab.gate.baseline import check_replaceable, default_path, read_baseline, write_baseline
+from pillion_lab.gate.files import check_writable, replace_file
+from pillion_lab.gate.judge import Judgement, Verdict, is_settled, judge
+from pillion_lab.gate.noise import LOOKS
+from pillion_lab.gate.options import add_options, conflict
+from pillion_lab.gate.record import Enough, Record, read_record, write_record
+from pillion_lab.gate.report import as_junit, as_table, printable
+from pillion_lab.gate.rules import VETH, Rules
+from pillion_lab.interrupts import unwinding_on_signals
+
+_Measure = Callable[[Enough], Record]
+
+
+def add_parser(commands: "argparse._SubParsersAction[argparse.ArgumentParser]") -> None:
+    parser = commands.add_parser(
+        "gate",
+        help="hold a run against its testbed's baseline and the required ratios",
+        epilog="Exit status: 0 pass, 1 fail, 2 wrong usage, 3 too noisy to tell, 4 error.",
+    )
+    parser.set_defaults(command=_command, reject=parser.error)
+    add_options(parser)
+
+
+def _say(text: str) -> None:
+    print(printable(text), file=sys.stderr)
+
+
+def _source(arguments: argparse.Namespace) -> tuple[str, Record | _Measure]:
+    """The testbed's name, and the run or the way to get it."""
+    if arguments.record:
+        record = read_record(arguments.record)
+        return record.testbed, record
+    seconds = arguments.seconds or veth.SECONDS
+    settings = Settings(choose_cpus(), seconds=seconds, xdp=arguments.xdp or Settings.xdp)
+    return VETH, partial(veth.measure, settings)
+
+
+def _measure_and_save(
+    measure: _Measure, arguments: argparse.Namespace, baseline: Record | None, rules: Rules
+) -> Record:
+    path = arguments.results / f"gate-{datetime.now(UTC):%Y%m%d-%H%M%S}-{os.getpid()}.json"
+    check_writable(path)
+    most_rounds = arguments.rounds or LOOKS[-1]
+    start = time.monotonic()
+
+    def enough(run: Record) -> bool:
+        _say(f"round {run.rounds} of at most {most_rounds}, {time.monotonic() - start:.0f} s")
+        return is_settled(run, baseline, rules, most_rounds)
+
+    run = measure(enough)
+    write_record(path, run)
+    _say(f"record: {path}")
+    return run
+
+
+def _gate(arguments: argparse.Namespace) -> tuple[Judgement, Record]:
+    own_ratios = arguments.require or ()
+    rules = Rules(arguments.tolerance, arguments.margin, own_ratios, not arguments.no_targets)
+    testbed, source = _source(arguments)
+    path = arguments.baseline or default_path(testbed)
+    if arguments.update:
+        check_replaceable(path, testbed)
+        check_writable(path)
+    baseline = None if arguments.update else read_baseline(path)
+    run = (
+        source
+        if isinstance(source, Record)
+        else _measure_and_save(source, arguments, baseline, rules)
+    )
+    judgement = judge(run, baseline, rules)
+    if arguments.update and judgement.verdict is Verdict.PASS:
+        write_baseline(path, run)
+        _say(f"baseline: {path}")
+    elif arguments.update:
+        _say(f"no baseline was recorded at {path}")
+    return judgement, run
+
+
+def _command(arguments: argparse.Namespace) -> int:
+    if problem := conflict(arguments):
+        arguments.reject(problem)
+    junit: Path = arguments.junit or arguments.results / "gate.xml"
+    start = time.monotonic()
+    run, junit_is_writable = None, False
+    try:
+        with unwinding_on_signals():
+            # If the gate is killed, an earlier run's pass must not be found there.
+            if junit.is_file() or not junit.exists():
+                replace_file(
+                    junit, as_junit(Judgement(errors=["the gate did not finish"]), None, 0)
+                )
+            junit_is_writable = True
+            judgement, run = _gate(arguments)
+    except (LabError, OSError) as error:
+        judgement = Judgement(errors=[str(error)])
+    except KeyboardInterrupt:
+        judgement = Judgement(errors=["interrupted"])
+    except Exception:  # Python's own status for it would say "fail"
+        judgement = Judgement(errors=[f"a bug in the lab:\n{traceback.format_exc()}"])
+    try:
+        if junit_is_writable:
+            replace_file(junit, as_junit(judgement, run, time.monotonic() - start))
+    except LabError as error:
+        judgement = Judgement(judgement.checks, [*judgement.errors, str(error)])
+    for reason in judgement.errors:
+        _say(f"pillion-lab: {reason}")
+    if judgement.verdict is Verdict.TOO_NOISY:
+        _say("pillion-lab: stop other work on the testbed and run again, or widen --margin")
+    # Into a log, a row stays one line.
+    console = Console(highlight=False, width=None if sys.stdout.isatty() else 200)
+    console.print(as_table(judgement, run))
+    return judgement.verdict.value

@@ -1,0 +1,54 @@
+"""What a run is held to."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from pillion_lab.experiments import http
+from pillion_lab.gate.record import PILLION, Record
+
+VETH = "veth"
+FLOOR = "floor"
+LINUX = "linux"
+
+
+@dataclass(frozen=True)
+class Ratio:
+    metric: str
+    peer: str
+    bound: float
+    """The least for a metric that is better higher, and otherwise the most."""
+    server: str = PILLION
+
+    @property
+    def name(self) -> str:
+        return f"{self.metric}: {self.server} / {self.peer}"
+
+
+_TARGETS = (
+    Ratio("keep-alive", LINUX, http.KEEP_ALIVE_OVER_LINUX.bound),
+    Ratio("keep-alive", FLOOR, http.KEEP_ALIVE_OVER_FLOOR.bound),
+    Ratio("close", LINUX, http.CLOSE_OVER_LINUX.bound),
+)
+STRONG_FLOOR = Ratio("keep-alive", LINUX, http.STRONG_FLOOR.bound, server=FLOOR)
+
+
+@dataclass(frozen=True)
+class Rules:
+    tolerance: float = 0.05
+    """The share by which a run may be worse than its baseline."""
+    margin: float = 0.1
+    """The share by which a passing run might still be worse than a limit."""
+    own_ratios: Sequence[Ratio] = ()
+    targets: bool = True
+
+    @property
+    def widest_baseline(self) -> float:
+        """The reach that leaves a later run half the way from no change to where no pass is."""
+        return -math.log((1 - self.tolerance) * (1 - self.margin)) / 2
+
+    def ratios(self, run: Record) -> list[Ratio]:
+        # The floor serves one queue, so real machines need not have measured it.
+        has_floor = run.testbed == VETH or any(FLOOR in each.samples for each in run.metrics)
+        targets = [each for each in _TARGETS if self.targets and (has_floor or each.peer != FLOOR)]
+        return list({each.name: each for each in (*targets, *self.own_ratios)}.values())
