@@ -109,3 +109,8 @@ def test_a_quiet_machine_needs_only_the_first_look():
 def test_an_error_stops_a_run_after_one_round():
     verdict, run = play(simulated(2), simulated(1, rounds=2))
     assert (verdict, run.rounds) == (Verdict.ERROR, 1)
+
+
+def test_a_figure_of_nothing_is_an_error():
+    verdict, run = play(simulated(2, linux=0), simulated(1))
+    assert (verdict, run.rounds) == (Verdict.ERROR, 1)

@@ -24,6 +24,8 @@ from pillion_lab.gate.options import add_options, conflict
 from pillion_lab.gate.record import Enough, Record, read_record, write_record
 from pillion_lab.gate.report import as_junit, as_table, printable
 from pillion_lab.gate.rules import VETH, Rules
+from pillion_lab.hardware.inventory import read_inventory
+from pillion_lab.hardware.measure import measure_inventory
 from pillion_lab.interrupts import unwinding_on_signals
 
 _Measure = Callable[[Enough], Record]
@@ -48,6 +50,11 @@ def _source(arguments: argparse.Namespace) -> tuple[str, Record | _Measure]:
     if arguments.record:
         record = read_record(arguments.record)
         return record.testbed, record
+    if arguments.inventory:
+        inventory = read_inventory(arguments.inventory)
+        if inventory.name == VETH:
+            raise LabError(f"{VETH!r} is the local testbed's name: rename {arguments.inventory}'s")
+        return inventory.name, partial(measure_inventory, inventory)
     seconds = arguments.seconds or veth.SECONDS
     settings = Settings(choose_cpus(), seconds=seconds, xdp=arguments.xdp or Settings.xdp)
     return VETH, partial(veth.measure, settings)

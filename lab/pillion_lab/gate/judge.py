@@ -115,6 +115,12 @@ def _defects(record: Record, ratios: Iterable[Ratio] = ()) -> list[str]:
     absent = [name for name in record.generators_expected if name not in record.generators_ran]
     return [
         *(f"a sample failed: {failure}" for failure in record.failures),
+        *(
+            f"a sample failed: {server} measured nothing for {metric.name}"
+            for metric in record.metrics
+            for server, figures in metric.samples.items()
+            if not all(0 < figure < math.inf for figure in figures)
+        ),
         *(f"the generator {name} did not run" for name in absent),
         *([] if record.failures else _missing(record, ratios)),
     ]
