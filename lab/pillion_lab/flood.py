@@ -7,7 +7,7 @@ from typing import Literal
 
 from pillion_lab.errors import LabError
 from pillion_lab.host import Argument, Family
-from pillion_lab.programs import find_program
+from pillion_lab.line import ImpairedLink
 from pillion_lab.testbed import Testbed
 
 FloodKind = Literal["udp", "syn", "ack", "rst"]
@@ -39,7 +39,8 @@ def route_spoofed(testbed: Testbed) -> None:
 
 def let_xdp_tx_arrive(testbed: Testbed) -> None:
     """A veth takes its peer's native XDP_TX only with GRO on, or with an XDP program of its own."""
-    testbed.peer.run(["ethtool", "--offload", testbed.peer.interface.name, "gro", "on"])
+    far_end = testbed.link.host if isinstance(testbed.link, ImpairedLink) else testbed.peer
+    far_end.run(["ethtool", "--offload", far_end.interface.name, "gro", "on"])
 
 
 class Flood:
@@ -64,7 +65,7 @@ class Flood:
         if testbed.link.options.gateway or testbed.link.options.path_mtu:
             raise LabError("a flood needs the peer on the link of the device under test")
         self._seconds = seconds
-        command: list[Argument] = [find_program("pillion-flood"), kind]
+        command: list[Argument] = [testbed.peer.program("pillion-flood"), kind]
         command += ["--dev", testbed.peer.interface.name, "--from", sources or SPOOFED[family]]
         command += ["--to", testbed.dut.address(family), "--to-mac", testbed.dut.interface.mac]
         command += ["--port", port, "--rate", rate, "-d", seconds]

@@ -33,6 +33,7 @@ class ImpairedLink(Link):
         for name, value in asdict(options).items():
             if name in _FLAGS and value is not None:
                 command += [f"--{name.replace('_', '-')}", value]
+        self.host = host
         self._process = host.start(command)
         self.processes.append(self._process)
         self._process.wait_for_line("carrying frames")

@@ -8,6 +8,8 @@
 
 enum {
     GROUP_BIT = 1,
+    TAG_LENGTH = 4,
+    MOST_TAGS = 2,
     IPV6_ECN_SHIFT = 4
 };
 
@@ -16,9 +18,21 @@ static uint16_t read_16(const uint8_t *bytes)
     return bytes[0] << 8 | bytes[1];
 }
 
-static uint16_t ether_type(const uint8_t *frame)
+/* Of what starts at `offset`. */
+static uint16_t ether_type(const uint8_t *frame, size_t offset)
 {
-    return read_16(frame + offsetof(struct ether_header, ether_type));
+    return read_16(frame + offset - ETHER_TYPE_LEN);
+}
+
+/* The frame must be longer than Ethernet's header with MOST_TAGS. */
+static size_t network_offset(const uint8_t *frame)
+{
+    size_t offset = ETH_HLEN;
+
+    for (int tags = 0; tags < MOST_TAGS; tags++)
+        if (ether_type(frame, offset) == ETH_P_8021Q || ether_type(frame, offset) == ETH_P_8021AD)
+            offset += TAG_LENGTH;
+    return offset;
 }
 
 static bool is_neighbour_discovery(const uint8_t *ip, size_t length)
@@ -33,9 +47,14 @@ bool is_traffic(const uint8_t *frame, size_t length)
 {
     if (length < ETH_HLEN + sizeof(struct iphdr) || frame[0] & GROUP_BIT)
         return false;
-    if (ether_type(frame) == ETHERTYPE_IPV6)
-        return !is_neighbour_discovery(frame + ETH_HLEN, length - ETH_HLEN);
-    return ether_type(frame) == ETHERTYPE_IP;
+
+    size_t offset = network_offset(frame);
+
+    if (length < offset + sizeof(struct iphdr))
+        return false;
+    if (ether_type(frame, offset) == ETHERTYPE_IPV6)
+        return !is_neighbour_discovery(frame + offset, length - offset);
+    return ether_type(frame, offset) == ETHERTYPE_IP;
 }
 
 /* RFC 1624 §3 */
@@ -51,8 +70,9 @@ static void adjust_checksum(uint8_t *checksum, uint16_t old_word, uint16_t new_w
 
 bool mark_congestion(uint8_t *frame)
 {
-    uint8_t *ip = frame + ETH_HLEN;
-    bool is_ipv4 = ether_type(frame) == ETHERTYPE_IP;
+    size_t offset = network_offset(frame);
+    uint8_t *ip = frame + offset;
+    bool is_ipv4 = ether_type(frame, offset) == ETHERTYPE_IP;
     uint8_t field = is_ipv4 ? IPTOS_ECN_MASK : IPTOS_ECN_MASK << IPV6_ECN_SHIFT;
     uint16_t before = read_16(ip);
 

@@ -98,12 +98,29 @@ static uint64_t age_ns(const struct tpacket2_hdr *slot)
     return now > then ? now - then : 0;
 }
 
+/* Linux takes the outer VLAN tag off. It leaves room for one between its header and the frame. */
+static void put_tag_back(struct tpacket2_hdr *slot)
+{
+    const uint16_t tag[] = {htons(slot->tp_vlan_tpid), htons(slot->tp_vlan_tci)};
+    const size_t addresses = offsetof(struct ethhdr, h_proto);
+    uint8_t *frame = (uint8_t *)slot + slot->tp_mac - sizeof(tag);
+
+    memmove(frame, frame + sizeof(tag), addresses);
+    memcpy(frame + addresses, tag, sizeof(tag));
+    slot->tp_mac -= sizeof(tag);
+    slot->tp_snaplen += sizeof(tag);
+    slot->tp_len += sizeof(tag);
+    slot->tp_status &= ~TP_STATUS_VLAN_VALID;
+}
+
 bool port_peek(const struct port *port, struct arrival *arrival)
 {
-    const struct tpacket2_hdr *slot = next_slot(port);
+    struct tpacket2_hdr *slot = next_slot(port);
 
     if (!(__atomic_load_n(&slot->tp_status, __ATOMIC_ACQUIRE) & TP_STATUS_USER))
         return false;
+    if (slot->tp_status & TP_STATUS_VLAN_VALID)
+        put_tag_back(slot);
     *arrival = (struct arrival){.bytes = (const uint8_t *)slot + slot->tp_mac,
                                 .length = slot->tp_snaplen,
                                 .truncated = slot->tp_snaplen < slot->tp_len,
