@@ -20,6 +20,7 @@ from pillion_lab.experiments.mtcp import MTCP
 from pillion_lab.experiments.results import ResultsFile
 from pillion_lab.gate import command as gate_command
 from pillion_lab.hardware import command as hardware_command
+from pillion_lab.traffic import rfc2544_command, send_command
 from pillion_lab.vm import command as vm_command
 
 _EXPERIMENTS = {experiment.name: experiment for experiment in (HTTP, MTCP, LOSS, FLOOD, GUARD)}
@@ -108,6 +109,8 @@ def _parser() -> argparse.ArgumentParser:
     hardware_command.add_parser(commands)
 
     gate_command.add_parser(commands)
+    send_command.add_parser(commands)
+    rfc2544_command.add_parser(commands)
     return parser
 
 

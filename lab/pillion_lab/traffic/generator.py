@@ -1,6 +1,7 @@
 """What every generator does, on whichever host it runs."""
 
 import math
+import signal
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
@@ -14,7 +15,7 @@ from pillion_lab.traffic.target import Target
 
 HIGHEST_RATE = 200_000_000
 HIGHEST_COUNT = 10**12
-LONGEST_SECONDS = 3600
+LONGEST_SECONDS = 3000
 _GRACE_SECONDS = 60
 
 
@@ -99,6 +100,8 @@ class Generator(ABC):
     """Sends from `host.interface`. Close it, or use it in a `with` block."""
 
     name: ClassVar[str]
+    highest_rate: ClassVar[int] = HIGHEST_RATE
+    """That can be asked of it. What it reaches is in the report."""
 
     def __init__(self, host: Host, *, cpus: Iterable[int] | None = None) -> None:
         self.host = host
@@ -143,3 +146,8 @@ class Generator(ABC):
 def interrupted_after(seconds: float) -> list[Argument]:
     """The words before a command that has no time limit of its own, and reports on SIGINT."""
     return ["timeout", "--foreground", "--preserve-status", "--signal", "INT", seconds]
+
+
+def was_cut_off(process: Process) -> bool:
+    """Whether SIGINT came while it was still starting, so that it has nothing to report."""
+    return process.wait() in (-signal.SIGINT, 128 + signal.SIGINT)

@@ -8,7 +8,14 @@ from collections.abc import Iterable, Sequence
 from pillion_lab.errors import LabError, UnsupportedError
 from pillion_lab.host import Argument, Host
 from pillion_lab.process import Process
-from pillion_lab.traffic.generator import Generator, Pace, Report, Run, interrupted_after
+from pillion_lab.traffic.generator import (
+    Generator,
+    Pace,
+    Report,
+    Run,
+    interrupted_after,
+    was_cut_off,
+)
 from pillion_lab.traffic.loads import HttpLoad, Load
 from pillion_lab.traffic.target import Target
 
@@ -17,6 +24,8 @@ _AB_MOST_REQUESTS = 50_000_000
 
 
 def _read_ab(process: Process) -> Report:
+    if was_cut_off(process):
+        return Report(0, 0)
     numbers = dict(re.findall(r"^([\w -]+):\s+([\d.]+)", process.stdout, re.MULTILINE))
     if "Complete requests" not in numbers:
         raise LabError(f"ab failed: {process.describe()}")
@@ -48,6 +57,8 @@ class Ab(Generator):
 
 
 def _read_pillion_load(process: Process) -> Report:
+    if was_cut_off(process):
+        return Report(0, 0)
     try:
         result = json.loads(process.stdout)
     except json.JSONDecodeError:

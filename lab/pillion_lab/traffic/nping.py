@@ -9,17 +9,25 @@ from pillion_lab.errors import LabError, UnsupportedError
 from pillion_lab.host import Argument
 from pillion_lab.process import Process
 from pillion_lab.traffic.builtin import Listener
-from pillion_lab.traffic.generator import Generator, Pace, Report, Run, interrupted_after
+from pillion_lab.traffic.generator import (
+    Generator,
+    Pace,
+    Report,
+    Run,
+    interrupted_after,
+    was_cut_off,
+)
 from pillion_lab.traffic.loads import Load, PacketLoad, udp_payload
 from pillion_lab.traffic.target import Target
 
-_HIGHEST_RATE = 10_000
-_RATE_OF_ONE = 1000
+_MOST_PROCESSES = 12
 _MOST_OF_ONE = 2**31 - 1
 _FIRST_PORT = 20_000
 
 
 def _read(process: Process) -> tuple[int, float]:
+    if was_cut_off(process):
+        return 0, 0
     sent = re.search(r"Raw packets sent: (\d+)", process.stdout)
     seconds = re.search(r"Tx time: ([\d.]+)s", process.stdout)
     if not sent or not seconds:
@@ -27,26 +35,37 @@ def _read(process: Process) -> tuple[int, float]:
     return int(sent[1]), float(seconds[1])
 
 
+def _spread(rate: int, weight: int) -> tuple[int, int]:
+    """The processes for each unit of weight, and their pause, that come nearest below `rate`."""
+    choices = [
+        (copies, math.ceil(1000 * copies * weight / rate))
+        for copies in range(1, _MOST_PROCESSES // weight + 1)
+    ]
+    return max(choices, key=lambda choice: choice[0] / choice[1])
+
+
 def _plan(load: PacketLoad, target: Target, pace: Pace) -> list[list[Argument]]:
-    """What differs between the processes."""
+    """What differs between the processes. They have one pause, so a mix holds at any speed."""
     shapes: list[list[Argument]] = [
         ["--udp", "--data-length", udp_payload(size, target.family)] for size, _ in load.mix
     ] or [["--tcp", "--flags", "syn", "--win", 64240]]
-    plan = []
-    for shape, share in zip(shapes, load.shares(pace.most), strict=True):
-        if not share:
-            continue
-        rate = pace.rate * share / pace.most if pace.rate else None
-        copies = min(math.ceil(rate / _RATE_OF_ONE), share) if rate else 1
-        delay = math.ceil(1000 * copies / rate) if rate else 0
-        for copy in range(copies):
-            count = min((share + copy) // copies, _MOST_OF_ONE)
-            plan.append([*shape, "--count", count, "--delay", f"{delay}ms"])
-    return plan
+    weights = [weight for _, weight in load.mix] or [1]
+    if sum(weights) > _MOST_PROCESSES:
+        raise UnsupportedError(
+            f"nping takes a mix whose weights add up to {_MOST_PROCESSES} at most"
+        )
+    copies, delay = _spread(pace.rate, sum(weights)) if pace.rate else (1, 0)
+    return [
+        [*shape, "--count", min(count, _MOST_OF_ONE), "--delay", f"{delay}ms"]
+        for shape, weight, share in zip(shapes, weights, load.shares(pace.most), strict=True)
+        for index in range(weight * copies)
+        if (count := (share + index) // (weight * copies))
+    ]
 
 
 class Nping(Generator):
     name = "nping"
+    highest_rate = 10_000
 
     @classmethod
     def supports(cls, load: Load) -> bool:
@@ -60,9 +79,9 @@ class Nping(Generator):
         assert isinstance(load, PacketLoad)
         if target.vlan:
             raise UnsupportedError("nping cannot tag frames: use pillion-flood or trex")
-        if pace.rate and pace.rate > _HIGHEST_RATE:
+        if pace.rate and pace.rate > self.highest_rate:
             raise UnsupportedError(
-                f"nping keeps no rate above {_HIGHEST_RATE}: give none, or use pillion-flood"
+                f"nping keeps no rate above {self.highest_rate}: give none, or use pillion-flood"
             )
         if not pace.rate and len(load.mix) > 1:
             raise UnsupportedError("nping keeps the ratios of a mix only at a rate: give one")
@@ -70,9 +89,10 @@ class Nping(Generator):
         common = [*interrupted_after(pace.seconds), "nping", f"-{target.family}", "-v"]
         common += ["--no-capture", "--hide-sent", "--send-eth", "--interface", interface.name]
         common += ["--source-mac", interface.mac, "--dest-mac", target.mac, "-p", target.port]
+        plan = _plan(load, target, pace)
         listener = Listener(self.host, target, pace)
         processes = []
-        for index, own in enumerate(_plan(load, target, pace)):
+        for index, own in enumerate(plan):
             source = str(sources[(index + 1) % sources.num_addresses])
             origin: list[Argument] = ["--source-ip", source, "--source-port", _FIRST_PORT + index]
             command = [*common, *own, *origin, target.address]
