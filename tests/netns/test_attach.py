@@ -26,8 +26,13 @@ def serve(build, testbed):
 
 
 @pytest.mark.matrix(xdp_mode="native")
-def test_it_stays_in_its_mode_until_it_is_detached(build, testbed, guard, xdp_mode):
-    assert guard.run("attach", "--xdp", xdp_mode, *SMALL_LISTS).stderr == ""
+def test_it_stays_in_its_mode_until_it_is_detached(build, testbed, guard, xdp_mode, platform):
+    def assert_warns_only_of_a_restart(result):
+        restarts = xdp_mode == "native" and platform is not None and platform.nic == "igb"
+        warnings = ["makes igb restart" in line for line in result.stderr.splitlines()]
+        assert warnings == [True] * restarts, result.stderr
+
+    assert_warns_only_of_a_restart(guard.run("attach", "--xdp", xdp_mode, *SMALL_LISTS))
     first = testbed.dut.xdp_program()
     assert first.mode == xdp_mode
 
@@ -41,7 +46,7 @@ def test_it_stays_in_its_mode_until_it_is_detached(build, testbed, guard, xdp_mo
     guard.run("attach")
     second = testbed.dut.xdp_program()
     assert (second.id != first.id, second.mode) == (True, xdp_mode)
-    assert guard.run("detach").stderr == ""
+    assert_warns_only_of_a_restart(guard.run("detach"))
     assert testbed.dut.xdp_program() is None
     assert "nothing to detach" in refusal(guard, "detach")
 
