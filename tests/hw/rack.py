@@ -17,7 +17,7 @@ from pillion_lab.namespace import NAMESPACE_DIRECTORY, NamespaceHost, ip
 from pillion_lab.veth import addresses_script, namespace_settings
 from pillion_lab.workspace import open_workspace
 
-COMMANDS = ("ssh", "sshd", "sudo", "ethtool", "ping", "ab", "nping")
+COMMANDS = ("ssh", "sshd", "sudo", "ethtool", "nft", "ping", "ab", "nping")
 PATIENCE = 60
 CORES = sorted(os.sched_getaffinity(0))[:2]
 ANY_CORE = ",".join(map(str, CORES))
@@ -49,6 +49,14 @@ _SSH = """
     IdentityAgent none
     UserKnownHostsFile {keys}/known
     KexAlgorithms curve25519-sha256
+"""
+_COUNT_STRAYS = """
+    table ip lab {
+        chain strays {
+            type filter hook prerouting priority 0
+            iifname management ip daddr != { 198.18.9.254, 224.0.0.0/4 } counter
+        }
+    }
 """
 _PASSWD = """root:*:0:0::/run:/bin/sh
 sudoer:*:1001:1001::/run:/bin/sh
@@ -86,7 +94,8 @@ class Box(NamespaceHost):
         self.home = home / name
 
     def cable(self, lab):
-        ip("netns", "exec", self.namespace, "sh", "-e", script=namespace_settings())
+        settings = namespace_settings(forwarding=True)
+        ip("netns", "exec", self.namespace, "sh", "-e", script=settings)
         queues = "numrxqueues 4 numtxqueues 4"
         script = f"""
             link add m-{self.name} up master management type veth peer mgmt0 netns {self.namespace}
@@ -95,12 +104,16 @@ class Box(NamespaceHost):
                 address {self.interface.mac} netns {self.namespace}
         """
         ip("-netns", lab.namespace, "-batch", "-", script=script)
-        lab.run(["ethtool", "--offload", f"t-{self.name}", "gro", "on"])  # to take XDP_TX
+        # As a cable would: take XDP_TX, and leave tags in the frame.
+        lab.run(["ethtool", "--offload", f"t-{self.name}", "gro", "on", "txvlan", "off"])
+        # One of a group, which a careless restoration would turn on with the rest.
+        self.run(["ethtool", "--offload", "test0", "tx-tcp-ecn-segmentation", "off"])
         script, top = "link set mgmt0 up\n", "mgmt0"
         if self.name == "dut":
             script += "link add br0 up type bridge\nlink set mgmt0 master br0\n"
             script, top = script + "link add top0 up link br0 type macvlan\n", "top0"
         script += f"address add {self.management}/24 dev {top}\n"
+        script += "route add default via 198.18.9.254\n"
         ip(
             "-netns",
             self.namespace,
@@ -187,6 +200,7 @@ class Rack:
             link set lo up
         """
         ip("-netns", self.lab.namespace, "-batch", "-", script=script)
+        ip("netns", "exec", self.lab.namespace, "nft", "--file", "-", script=_COUNT_STRAYS)
         for key in ("host", "user"):
             self.lab.run(["ssh-keygen", "-q", "-t", "ed25519", "-N", "", "-f", home / key])
         (home / "known").write_text(f"198.18.9.* {(home / 'host.pub').read_text()}")
@@ -198,7 +212,8 @@ class Rack:
             sshd.wait_for_line("Server listening on 0.0.0.0", PATIENCE)
 
     def condition(self):
-        return {box.name: box.condition() for box in self.boxes}
+        strays = self.lab.run(["nft", "list", "ruleset"]).stdout
+        return {box.name: box.condition() for box in self.boxes} | {"sent elsewhere": strays}
 
     def inventory(self, *, dut=(), near=(), far=(), run=(), **top):
         """A right one, with these keys changed. None removes a key, or a generator."""
@@ -220,7 +235,7 @@ class Rack:
             "governor": "performance",
             "stop_irqbalance": True,
             "pin_interrupts": True,
-            "features": {"tx-udp-segmentation": False},
+            "features": {"tcp-segmentation-offload": False, "rx-vlan-offload": False},
         }
         generators = [
             member(box, changes, name=box.name, tools=tools)
@@ -244,7 +259,7 @@ class Rack:
         return path
 
     def start_lab(self, *arguments):
-        env = {"PYTHONPATH": os.pathsep.join(sys.path)}
+        env = {"PYTHONPATH": os.pathsep.join(sys.path), "TMPDIR": str(self.home)}
         return self.lab.start([sys.executable, "-m", "pillion_lab", *arguments], env=env)
 
     @contextmanager

@@ -75,6 +75,9 @@ def test_a_file_saved_on_windows_reads_the_same(tmp_path, encoding):
         ('/16"', '/16", "198.19.1.0/24"', "ranges that overlap: 198.19.1.0/24"),
         ("198.19.0.0/16", "fd00:1::/64", "udp-flood, so spoofed needs an IPv4 range"),
         ("zero_copy", 'xdp = "generic"\nzero_copy', "run.zero_copy needs"),
+        ("[run]", "[rfc2544]\nvlans = [5]\n[run]", "rfc2544.vlans must be two ids"),
+        ("[run]", "[rfc2544]\nvlans = [5, 6]\n[run]", "generator needs trex or pillion-flood"),
+        ("[run]", "[rfc2544]\nvlans = [5, 6]\n[run]", "rx-vlan-offload = false"),
         ("zero_copy = true", "seconds = nan", "run.seconds must be a number"),
     ],
 )
@@ -82,6 +85,13 @@ def test_a_mistake_is_refused_by_name(tmp_path, old, new, expected):
     with pytest.raises(LabError) as refusal:
         read_inventory(changed(tmp_path, (old, new)))
     assert expected in str(refusal.value)
+
+
+def test_a_trex_that_floods_is_not_counted_as_a_client(tmp_path):
+    alone = (EXAMPLES / "trex.toml").read_text().rpartition("[[generators]]")[0]
+    (tmp_path / "alone.toml").write_text(alone)
+    with pytest.raises(LabError, match="udp-flood, so one more generator needs pillion-load"):
+        read_inventory(tmp_path / "alone.toml")
 
 
 def test_all_mistakes_are_listed_at_once(tmp_path):

@@ -103,7 +103,7 @@ WRONG = {
             "dut: spoofed has 198.18.9.0/24, which holds the ssh client's address",
             "dut: spoofed has 198.18.9.0/24, but 198.18.9.0/24 is in use here",
             "dut: something listens on port 22",
-            "dut: near's address 198.18.7.2 is reached through nothing",
+            "dut: near's address 198.18.7.2 is reached through 198.18.9.254",
             "near: test0 lacks the address 198.18.7.2; it has 198.18.0.2",
             "far: cannot reach nobody@198.18.9.3: sudo: ",
         ],
@@ -127,6 +127,13 @@ def test_a_missing_tool_and_a_missing_port_are_refused(rack, capsys):
         error = refusal_of(rack, capsys, far={"interface": "ffff:ff:1f.7", **trex})
     assert "near: nping is not installed: apt-get install nmap" in error
     assert "far: there is no PCI device ffff:ff:1f.7" in error
+
+
+def test_a_missing_trex_is_refused_before_any_tuning(rack, capsys):
+    inventory = rack.inventory(near=None, far={"tools": ["trex"], "trex_directory": "/nowhere"})
+    status, _, error = lab(rack, capsys, "hw", "check", "--inventory", inventory)
+    assert status == 1
+    assert "far has no /nowhere/" in error
 
 
 def test_another_machine_with_the_address_is_noticed(rack, capsys):
@@ -175,7 +182,20 @@ def test_run_measures_with_every_generator(rack, capsys, tmp_path):
     assert [each["cpus"] for each in tuned["interrupts"]] == list(map(str, CORES))
     assert (found["queues"], tuned["queues"]) == (4, 2)
     assert (len(found["irqbalance"]), tuned["irqbalance"]) == (1, [])
-    assert [s["features"]["tx-udp-segmentation"] for s in (found, tuned)] == ["on", "off"]
+    assert [s["features"]["tcp-segmentation-offload"] for s in (found, tuned)] == ["on", "off"]
+
+
+def test_the_search_counts_what_the_scrubber_returns(rack):
+    times = {"seconds": 0.2, "confirm_seconds": 0.2, "rest": 0, "drain": 0.2, "lateness": 1}
+    search = {"vlans": [100, 200], "sizes": [128], "highest_rate": 200, **times}
+    run = {"loads": ["close"], "ipv6": True}
+    inventory = rack.inventory(near=None, run=run, rfc2544=search, spoofed=["fd00:f100::/32"])
+    with rack.as_the_lab():
+        record = measure(inventory, lambda _: True)
+    assert record.failures == []
+    [found] = record.state["the loads"]["rfc2544-128"]
+    assert record.metrics[-1].samples == {"pillion": [found["rate"]]}
+    assert any(trial["sent"] == trial["through"] > 0 for trial in found["trials"])
 
 
 def test_a_generator_that_fails_shows_in_the_record(rack):

@@ -4,6 +4,7 @@ import argparse
 import json
 import statistics
 import sys
+from collections.abc import Sequence
 from contextlib import ExitStack
 from dataclasses import asdict
 from datetime import UTC, datetime
@@ -75,14 +76,20 @@ def _check(arguments: argparse.Namespace) -> bool:
     return True
 
 
+def _spread(samples: Sequence[float]) -> str:
+    return f"{statistics.median(samples):,.0f} ({min(samples):,.0f}-{max(samples):,.0f})"
+
+
 def _table(record: Record) -> Table:
     title = f"{record.testbed}: median and range of {record.rounds} rounds"
     table = Table("load", "unit", "Pillion", "Linux", "ratio", title=title, box=None)
     for metric in record.metrics:
-        own, linux = metric.samples[PILLION], metric.samples[LINUX]
-        cells = [f"{statistics.median(s):,.0f} ({min(s):,.0f}-{max(s):,.0f})" for s in (own, linux)]
-        ratio = statistics.median(a / b for a, b in zip(own, linux, strict=True))
-        table.add_row(metric.name, metric.unit, *cells, f"{ratio:.2f}")
+        own, linux = metric.samples[PILLION], metric.samples.get(LINUX)
+        cells = [_spread(own)]
+        if linux:
+            ratio = statistics.median(a / b for a, b in zip(own, linux, strict=True))
+            cells += [_spread(linux), f"{ratio:.2f}"]
+        table.add_row(metric.name, metric.unit, *cells)
     return table
 
 

@@ -9,16 +9,12 @@ from typing import Any
 
 from pillion_lab.errors import LabError
 from pillion_lab.hardware import tables as toml
+from pillion_lab.hardware.plan import FLOOD_TOOLS, FLOODS, HTTP_TOOLS, SEARCH_TOOLS, Plan, read_plan
 from pillion_lab.hardware.ssh import Login
 from pillion_lab.hardware.tables import REQUIRED, Parser, Table
-from pillion_lab.host import Family, XdpMode
+from pillion_lab.host import Family
 
 FORMAT_VERSION = 1
-HTTP_TOOLS = ("pillion-load", "ab", "trex")
-FLOOD_TOOLS = ("pillion-flood", "nping", "trex")
-"""Of those that a generator has, the first is used."""
-HTTP_LOADS = ("keep-alive", "close")
-FLOODS = ("udp-flood", "syn-flood")
 
 Network = IPv4Network | IPv6Network
 _SPOOFABLE = (
@@ -75,20 +71,6 @@ class Member:
 
     def first_of(self, tools: tuple[str, ...]) -> str | None:
         return next((tool for tool in tools if tool in self.tools), None)
-
-
-@dataclass(frozen=True)
-class Plan:
-    """What a run measures."""
-
-    loads: tuple[str, ...]
-    seconds: float
-    family: Family
-    port: int
-    connections: int
-    flood_rate: int
-    xdp: XdpMode
-    zero_copy: bool
 
 
 @dataclass(frozen=True)
@@ -200,21 +182,6 @@ def _member(table: Table, beside: Path, *, is_dut: bool) -> Member:
     return member
 
 
-def _plan(table: Table) -> Plan:
-    plan = Plan(
-        loads=table.take("loads", toml.list_of(toml.one_of(HTTP_LOADS + FLOODS)), HTTP_LOADS),
-        seconds=table.take("seconds", toml.number(0.1, 600), 10.0),
-        family=6 if table.take("ipv6", toml.flag, False) else 4,
-        port=table.take("port", toml.whole(1, 65535), 80),
-        connections=table.take("connections", toml.whole(1, 20_000), 128),
-        flood_rate=table.take("flood_rate", toml.whole(1, 200_000_000), 10_000),
-        xdp=table.take("xdp", toml.one_of(("native", "generic")), "native"),
-        zero_copy=table.take("zero_copy", toml.flag, False),
-    )
-    table.reject_unknown_keys()
-    return plan
-
-
 def _contradictions(inventory: Inventory) -> list[str]:
     plan, members, found = inventory.plan, inventory.members, []
     for key in ("name", "ipv4", "ipv6"):
@@ -227,12 +194,32 @@ def _contradictions(inventory: Inventory) -> list[str]:
         found.append(f"run.ipv6 needs the key ipv6 of {', '.join(lacking)}")
     if plan.zero_copy and plan.xdp == "generic":
         found.append('run.zero_copy needs run.xdp = "native"')
-    floods = [load for load in plan.loads if load not in HTTP_LOADS]
-    for tools, loads in ((HTTP_TOOLS, plan.loads), (FLOOD_TOOLS, floods)):
-        if loads and not any(generator.first_of(tools) for generator in inventory.generators):
-            found.append(f"run.loads has {loads[0]}, so a generator needs {' or '.join(tools)}")
-    if floods and not inventory.spoofed_by(inventory.generators[0]):
-        found.append(f"run.loads has {floods[0]}, so spoofed needs an IPv{plan.family} range")
+    return found + _unmet_needs(inventory)
+
+
+def _unmet_needs(inventory: Inventory) -> list[str]:
+    plan, generators, found = inventory.plan, inventory.generators, []
+    floods = [f"run.loads has {load}" for load in plan.loads if load in FLOODS]
+    searches = ["there is [rfc2544]"] if plan.rfc2544 else []
+    # A TRex that floods cannot ask for pages meanwhile.
+    busy = [each for each in generators if floods and each.first_of(FLOOD_TOOLS) == "trex"]
+    clients = [
+        each for each in generators if each not in busy or each.first_of(HTTP_TOOLS) != "trex"
+    ]
+    for reasons, tools, members in (
+        (floods or [f"run.loads has {plan.loads[0]}"], HTTP_TOOLS, clients),
+        (floods, FLOOD_TOOLS, list(generators)),
+        (searches, SEARCH_TOOLS, list(generators)),
+    ):
+        if reasons and not any(member.first_of(tools) for member in members):
+            found.append(f"{reasons[0]}, so one more generator needs {' or '.join(tools)}")
+    trex = ["TRex is used"] if any("trex" in each.tools for each in generators) else []
+    if (reasons := floods + searches + trex) and not inventory.spoofed_by(generators[0]):
+        found.append(f"{reasons[0]}, so spoofed needs an IPv{plan.family} range")
+    if searches and inventory.dut.tuning.features.get("rx-vlan-offload") is not False:
+        found.append(
+            "[rfc2544] needs dut.tuning.features.rx-vlan-offload = false, for XDP to see tags"
+        )
     return found
 
 
@@ -253,7 +240,7 @@ def read_inventory(path: Path) -> Inventory:
         spoofed=top.take("spoofed", toml.list_of(_spoofable), ()),
         dut=_member(top.table("dut", required=True), beside, is_dut=True),
         generators=tuple(_member(each, beside, is_dut=False) for each in top.tables("generators")),
-        plan=_plan(top.table("run")),
+        plan=read_plan(top),
     )
     top.reject_unknown_keys()
     if problems := problems or _contradictions(inventory):

@@ -63,7 +63,7 @@ class Machines:
     def _admit(self, member: Member) -> list[str]:
         try:
             problems = list(self._problems_of(self._connect(member)))
-        except LabError as error:
+        except (LabError, OSError) as error:
             problems = [str(error)]
         return [f"{member.name}: {problem}" for problem in problems]
 
@@ -130,7 +130,8 @@ class Machines:
 
     def prepare(self) -> None:
         """Apply the tuning, and keep the answers to spoofed sources on the link."""
-        at_once(lambda machine: tuning.tune(machine, self.states[machine.name]), self.all)
+        with uninterrupted():  # or a thread might make its change after the undo
+            at_once(lambda machine: tuning.tune(machine, self.states[machine.name]), self.all)
         self.wait_for_links()
         for generator in self.generators:
             if sources := self.inventory.spoofed_by(generator.member):

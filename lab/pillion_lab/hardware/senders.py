@@ -5,17 +5,19 @@ from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, replace
 
 from pillion_lab.errors import LabError
-from pillion_lab.hardware.inventory import FLOOD_TOOLS, HTTP_TOOLS
 from pillion_lab.hardware.machine import Machine
 from pillion_lab.hardware.machines import Machines, at_once
+from pillion_lab.hardware.plan import FLOOD_TOOLS, HTTP_TOOLS
 from pillion_lab.hardware.servers import PAGE
 from pillion_lab.traffic.catalogue import GENERATORS
-from pillion_lab.traffic.generator import Generator, Pace, Report, Run
+from pillion_lab.traffic.generator import Generator, Pace, Run
 from pillion_lab.traffic.http import PillionLoad
 from pillion_lab.traffic.loads import LOADS, HttpLoad
 from pillion_lab.traffic.target import Target
+from pillion_lab.traffic.trex import Trex, TrexOptions
 
 _SINGLE_THREADED = ("ab", "nping")
+_TREX_SERVICE_CORES = 2
 _FLOOD_LASTS_LONGER_SECONDS = 30
 
 
@@ -48,6 +50,14 @@ def _generators(machine: Machine, tool: str) -> list[Generator]:
         return [GENERATORS[tool](machine, cpus=[core]) for core in cores]
     if tool == PillionLoad.name:
         return [PillionLoad(machine, cpus=cores, arguments=("--cores", len(cores)))]
+    if tool == Trex.name:
+        member = machine.member
+        options = TrexOptions(
+            member.trex_directory or "",
+            port=member.interface,
+            cores=max(len(cores) - _TREX_SERVICE_CORES, 1),
+        )
+        return [Trex(machine, cpus=cores, options=options)]
     return [GENERATORS[tool](machine, cpus=cores)]
 
 
@@ -60,9 +70,11 @@ class Senders:
         self._made: dict[tuple[str, str], list[Generator]] = {}
         self._ran: set[str] = set()
         self._failed: set[str] = set()
+        self.flood_rate = 0.0
+        """The frames a second that the last flood really had."""
         at_once(self._make, machines.generators)
         self._clients = self._share(HTTP_TOOLS, self._plan.connections)
-        self.flooders = self._share(FLOOD_TOOLS, self._plan.flood_rate)
+        self._flooders = self._share(FLOOD_TOOLS, self._plan.flood_rate)
 
     def _make(self, machine: Machine) -> None:
         for tool in machine.member.tools:
@@ -80,6 +92,9 @@ class Senders:
                     senders.append(Sender(machine.name, generator, target, amount))
         return senders
 
+    def first_with(self, tools: tuple[str, ...]) -> Sender:
+        return self._share(tools, 1)[0]
+
     @property
     def ran(self) -> list[str]:
         """The machines that sent something, and never failed."""
@@ -93,8 +108,8 @@ class Senders:
             self._failed.add(sender.name)
             raise LabError(f"{sender.generator.name} on {sender.name}: {error}") from None
 
-    def credit(self, sender: Sender, report: Report) -> None:
-        if report.sent:
+    def credit(self, sender: Sender, sent: int) -> None:
+        if sent:
             self._ran.add(sender.name)
 
     def requests_a_second(self, load_name: str, flood: str | None = None) -> float:
@@ -112,22 +127,28 @@ class Senders:
             with self.blaming(sender):
                 return sender, sender.generator.start(own, sender.target, Pace(seconds))
 
-        flooders = self.flooders if flood else []
+        self.flood_rate = 0
+        flooders = self._flooders if flood else []
         # TRex is in one mode at a time.
         busy = [sender.generator for sender in flooders]
         floods = at_once(start_flood, flooders)
-        clients = at_once(start_client, [s for s in self._clients if s.generator not in busy])
+        free = [sender for sender in self._clients if sender.generator not in busy]
+        # TRex may take seconds to start, so the others wait for it.
+        clients = at_once(start_client, [s for s in free if isinstance(s.generator, Trex)])
+        clients += at_once(start_client, [s for s in free if not isinstance(s.generator, Trex)])
         rate = 0.0
         for sender, run in clients:
             with self.blaming(sender):
                 report = run.wait()
                 if not flood and (report.errors or not report.answered):
                     raise LabError(f"{report.answered} answers and {report.errors} errors")
-            self.credit(sender, report)
+            self.credit(sender, report.sent)
             rate += report.answer_rate
         for sender, run in floods:
             with self.blaming(sender):
-                if not (report := run.stop()).sent:
-                    raise LabError("it sent nothing")
-            self.credit(sender, report)
+                lasted = all(process.running for process in run.processes)
+                if not (report := run.stop()).sent or not lasted:
+                    raise LabError(f"the flood ended too soon, after {report.sent} frames")
+            self.flood_rate += report.rate
+            self.credit(sender, report.sent)
         return max(rate, 1 / seconds)  # a record has no place for a zero

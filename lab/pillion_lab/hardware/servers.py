@@ -8,9 +8,10 @@ from typing import Any
 
 from pillion_lab.errors import LabError
 from pillion_lab.gate.record import PILLION
-from pillion_lab.hardware.inventory import HTTP_TOOLS, Inventory
+from pillion_lab.hardware.inventory import Inventory
 from pillion_lab.hardware.machine import Machine
 from pillion_lab.hardware.machines import Machines, at_once
+from pillion_lab.hardware.plan import HTTP_TOOLS
 from pillion_lab.hardware.tuning import pin_interrupts
 from pillion_lab.host import Argument
 from pillion_lab.httpd import Httpd

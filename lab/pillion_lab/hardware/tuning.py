@@ -9,7 +9,16 @@ from pillion_lab.hardware.survey import CPUS, State, cpu_list, queue_interrupts
 # An undo also runs after a change that failed, and must then find nothing to do.
 _WRITE = '[ ! -e "$1" ] || [ "$(cat "$1")" = "$2" ] || echo "$2" >"$1"'
 _SIGNAL = '[ "$(cat "/proc/$2/comm")" != irqbalance ] || kill "-$1" "$2"'
-_FEATURE = 'ethtool -k "$1" | grep -Eq "^\\s*$2: $3" || ethtool -K "$1" "$2" "$3"'
+_FEATURES = """
+    device=$1; shift
+    now=$(ethtool -k "$device")
+    for feature; do
+        case "$now" in *[[:space:]]"$feature"*) continue; esac
+        ethtool -K "$device" "${feature%:*}" "${feature#*: }" || failed=1
+        now=$(ethtool -k "$device")
+    done
+    [ -z "$failed" ]
+"""
 
 
 def _sh(script: str, *arguments: object) -> list[str]:
@@ -48,11 +57,15 @@ def obstacles(machine: Machine, state: State) -> Iterator[str]:
 def _set_features(machine: Machine, state: State) -> None:
     name = machine.interface.name
     wanted = {key: "on" if on else "off" for key, on in machine.member.tuning.features.items()}
-    for feature, value in wanted.items():
-        before = state.features[feature].split()[0]
-        if value != before:
-            undo = _sh(_FEATURE, name, feature, before)
-            machine.change(["ethtool", "--features", name, feature, value], undo=undo)
+    if changes := [
+        item for item in wanted.items() if state.features[item[0]].split()[0] != item[1]
+    ]:
+        # All of them, since one name may stand for several, and others may depend on it.
+        before = [
+            f"{key}: {value}" for key, value in state.features.items() if value in ("on", "off")
+        ]
+        command = ["ethtool", "--features", name, *(word for item in changes for word in item)]
+        machine.change(command, undo=_sh(_FEATURES, name, *before))
 
 
 def _set_queues(machine: Machine, state: State) -> None:

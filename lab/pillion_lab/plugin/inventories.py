@@ -57,6 +57,7 @@ def inventory_machines(request: pytest.FixtureRequest) -> Iterator[Machines]:
         request.getfixturevalue("build")
     try:
         with open_machines(request.config.stash[_INVENTORY]) as machines:
+            machines.dut.program("pillion-httpd")  # no tuning for a build that cannot run
             machines.prepare()
             yield machines
     except LabError as error:
