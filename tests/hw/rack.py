@@ -133,6 +133,8 @@ class Box(NamespaceHost):
         }
         for node, core in enumerate(CORES):
             files[f"node/node{node}/cpulist"] = f"{core}\n"
+            files[f"cpu{core}/topology/core_id"] = "0\n"
+            files[f"cpu{core}/topology/thread_siblings_list"] = f"{ANY_CORE}\n"
             files[f"cpu{core}/cpufreq/scaling_governor"] = "powersave\n"
             files[f"cpu{core}/cpufreq/scaling_available_governors"] = "performance powersave\n"
         for name, text in files.items():

@@ -78,6 +78,7 @@ def test_a_file_saved_on_windows_reads_the_same(tmp_path, encoding):
         ("[run]", "[rfc2544]\nvlans = [5]\n[run]", "rfc2544.vlans must be two ids"),
         ("[run]", "[rfc2544]\nvlans = [5, 6]\n[run]", "generator needs trex or pillion-flood"),
         ("[run]", "[rfc2544]\nvlans = [5, 6]\n[run]", "rx-vlan-offload = false"),
+        ("[run]", "[rfc2544]\nrest = 61\n[run]", "rfc2544.rest must be from 0 to 60, not 61"),
         ("zero_copy = true", "seconds = nan", "run.seconds must be a number"),
     ],
 )

@@ -18,6 +18,9 @@ from rack import ANY_CORE, COMMANDS, CORES, PATIENCE, open_rack
 
 pytestmark = [pytest.mark.commands(*COMMANDS), pytest.mark.slow]
 
+SHORT_SEARCH = {"vlans": [100, 200], "sizes": [128], "highest_rate": 200, "lateness": 1, "rest": 0}
+SHORT_SEARCH |= dict.fromkeys(("seconds", "confirm_seconds", "drain"), 0.2)
+
 
 @pytest.fixture(scope="module")
 def machines_of_namespaces(privileged, build, tmp_path_factory):
@@ -159,7 +162,7 @@ def test_check_records_and_warns_as_a_user_with_sudo(rack, capsys):
     assert (dut["kernel"], dut["driver"]) == (os.uname().release, "veth")
     assert (dut["queues"], dut["megabits"]) == (4, 10000)
     assert dut["interrupts"] == [{"number": 51 + q, "queue": q, "cpus": ANY_CORE} for q in (0, 1)]
-    for text in ("is powersave", "dut: irqbalance may move", "dut: interrupt 51, 52 is not"):
+    for text in ("powersave", "irqbalance may move", "interrupt 51, 52 is not", "a hyperthread"):
         assert text in warnings
 
 
@@ -186,16 +189,29 @@ def test_run_measures_with_every_generator(rack, capsys, tmp_path):
 
 
 def test_the_search_counts_what_the_scrubber_returns(rack):
-    times = {"seconds": 0.2, "confirm_seconds": 0.2, "rest": 0, "drain": 0.2, "lateness": 1}
-    search = {"vlans": [100, 200], "sizes": [128], "highest_rate": 200, **times}
     run = {"loads": ["close"], "ipv6": True}
-    inventory = rack.inventory(near=None, run=run, rfc2544=search, spoofed=["fd00:f100::/32"])
+    inventory = rack.inventory(near=None, run=run, rfc2544=SHORT_SEARCH, spoofed=["fd00:f100::/32"])
     with rack.as_the_lab():
         record = measure(inventory, lambda _: True)
     assert record.failures == []
     [found] = record.state["the loads"]["rfc2544-128"]
     assert record.metrics[-1].samples == {"pillion": [found["rate"]]}
     assert any(trial["sent"] == trial["through"] > 0 for trial in found["trials"])
+
+
+@pytest.mark.outside("TRex", variable="PILLION_TREX")
+def test_trex_asks_floods_and_searches(rack):
+    trex = {"tools": ["trex"], "trex_directory": os.environ["PILLION_TREX"]}
+    inventory = rack.inventory(
+        near={"tools": ["ab"]},
+        far=trex,
+        run={"loads": ["keep-alive", "syn-flood"], "seconds": 1},
+        rfc2544=SHORT_SEARCH,
+    )
+    with rack.as_the_lab():
+        record = measure(inventory, lambda _: True)
+    assert record.failures == []
+    assert (record.rounds, record.generators_ran) == (1, ["far", "near"])
 
 
 def test_a_generator_that_fails_shows_in_the_record(rack):

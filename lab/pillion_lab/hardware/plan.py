@@ -1,6 +1,6 @@
 """The inventory's [run] and [rfc2544]: what is measured."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 from pillion_lab.hardware import tables as toml
@@ -48,20 +48,18 @@ def _two_vlans(value: Any) -> tuple[int, ...]:
 
 
 def _rfc2544(table: Table) -> Rfc2544:
-    ranges = {
-        "seconds": (0.01, 1800),
-        "confirm_seconds": (0.01, 1800),
-        "drain": (0, 60),
-        "rest": (0, 60),
-        "resolution": (0.0001, 0.5),
-        "lateness": (0, 1),
-    }
-    search = {key: table.take(key, toml.number(*ends), None) for key, ends in ranges.items()}
+    search = Search()
+    for key in ("seconds", "confirm_seconds", "drain", "rest", "resolution", "lateness"):
+        if (value := table.take(key, toml.number(0, 3600), None)) is not None:
+            try:
+                search = replace(search, **{key: value})
+            except ValueError as error:
+                table.complain(key, str(error).removeprefix(f"{key} "))
     wanted = Rfc2544(
         vlans=table.take("vlans", _two_vlans),
         sizes=table.take("sizes", toml.list_of(toml.whole(SHORTEST_FRAME, LONGEST_FRAME)), (64,)),
         highest_rate=table.take("highest_rate", toml.whole(10, HIGHEST_RATE), HIGHEST_RATE),
-        search=Search(**{key: value for key, value in search.items() if value is not None}),
+        search=search,
     )
     table.reject_unknown_keys()
     return wanted
