@@ -14,6 +14,7 @@ host_sources = files(
   'notices.c',
   'ntuple.c',
   'ntuple_driver.c',
+  'offers.c',
   'overrides.c',
   'paths.c',
   'port.c',

@@ -149,14 +149,21 @@ static bool mtu_is_to_blame(const struct pipeline_config *config, const struct r
     if (refusal->error == -ERANGE)
         return true;
     if (refusal->remark.text[0])
-        return strcasestr(refusal->remark.text, "MTU") != NULL;
+        return strcasestr(refusal->remark.text, "MTU") ||
+               strstr(refusal->remark.text, "frame size");
     return refusal->error == -EINVAL && config->mtu > STANDARD_MTU;
 }
 
 static void append_native_cure(const struct pipeline_config *config, const struct refusal *refusal,
                                char message[PIPELINE_MESSAGE_SIZE])
 {
-    if (mtu_is_to_blame(config, refusal))
+    if (mtu_is_to_blame(config, refusal) && config->single_buffer_mtu > 0 &&
+        config->single_buffer_mtu < config->mtu)
+        append(message,
+               "lower the MTU from %u to %u, the largest that this driver takes ('ip link set dev "
+               "%s mtu %u'; on a veth, at both ends)",
+               config->mtu, config->single_buffer_mtu, config->device, config->single_buffer_mtu);
+    else if (mtu_is_to_blame(config, refusal))
         append(message,
                "lower the MTU from %u, on a veth at both ends ('ip link set dev %s mtu %d' suits "
                "every driver)",

@@ -39,6 +39,7 @@ struct pipeline_config {
     const char *device;
     int ifindex;
     uint32_t mtu;
+    uint32_t single_buffer_mtu; /* for messages: the driver's limit in native mode, or 0 */
     enum pipeline_mode mode;
     bool drop_udp;
     bool shares_ports; /* with others that do: each takes the frames of its own queues */

@@ -6,6 +6,7 @@
 #include "common/log.h"
 #include "host/device.h"
 #include "host/ethtool.h"
+#include "host/offers.h"
 #include "pillion/doctor/driver.h"
 #include "runtime/stacked_device.h"
 
@@ -37,6 +38,7 @@ bool suitability_check(struct pipeline_config *config)
         return false;
     }
     config->mtu = device.mtu;
+    config->single_buffer_mtu = offers_single_buffer_mtu(config->ifindex);
 
     const struct stacking stacking = stacking_read(config->device);
     if (!stacking.kind)

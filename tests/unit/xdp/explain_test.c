@@ -49,6 +49,23 @@ static void remark_about_the_mtu_gets_the_mtu_cure(void **state)
     assert_says("MTU too large to enable XDP");
     assert_says("lower the MTU from 9000");
     assert_says("ip link set dev eth7 mtu 1500");
+
+    const struct kernel_remark of_igb = {.text =
+                                             "The RX buffer size is too small for the frame size"};
+    refuse_native(9000, -EINVAL, of_igb);
+    assert_says("lower the MTU from 9000");
+}
+
+static void a_known_limit_is_named_if_it_is_the_cause(void **state)
+{
+    (void)state;
+    struct pipeline_config config = {.device = "eth7", .mtu = 9000, .single_buffer_mtu = 3046};
+    const struct refusal refusal = {.mode = PIPELINE_NATIVE, .error = -ERANGE};
+    explain_refusal(&config, &refusal, message);
+    assert_says("from 9000 to 3046");
+    config.mtu = 3000;
+    explain_refusal(&config, &refusal, message);
+    assert_omits("3046");
 }
 
 static void bare_einval_blames_only_a_jumbo_mtu(void **state)
@@ -83,6 +100,7 @@ int main(void)
         cmocka_unit_test(verifier_refusal_quotes_its_complaint),
         cmocka_unit_test(long_complaint_leaves_room_for_the_cure),
         cmocka_unit_test(remark_about_the_mtu_gets_the_mtu_cure),
+        cmocka_unit_test(a_known_limit_is_named_if_it_is_the_cause),
         cmocka_unit_test(bare_einval_blames_only_a_jumbo_mtu),
         cmocka_unit_test(other_remark_outweighs_a_jumbo_mtu),
         cmocka_unit_test(dispatcher_is_removed_with_its_own_tool),
