@@ -36,6 +36,14 @@ enum pillion_io {
     PILLION_IO_KERNEL, /* Linux's own sockets alone: no interface and no privilege is needed */
 };
 
+/* Who finishes the TCP checksums of the data that is sent. */
+enum pillion_checksum_offload {
+    PILLION_CHECKSUM_AUTO,     /* the NIC where its driver offers that, and otherwise Pillion */
+    PILLION_CHECKSUM_OFF,      /* Pillion */
+    PILLION_CHECKSUM_REQUIRED, /* the NIC, or the open fails with -EOPNOTSUPP */
+    PILLION_CHECKSUM_KERNEL,   /* the kernel, in copy mode; or Pillion, with a warning */
+};
+
 enum pillion_flag {
     PILLION_DROP_UDP = 1 << 0,          /* drop all UDP on the interface in XDP, Linux's too */
     PILLION_REQUIRE_ZERO_COPY = 1 << 1, /* fail rather than fall back to copy mode */
@@ -68,6 +76,7 @@ struct pillion_options {
     /* Receive queues of its own, so that another program can have the rest. A count of 0: all. */
     uint32_t first_queue;
     uint32_t queue_count;
+    uint64_t checksum_offload; /* enum pillion_checksum_offload */
 };
 
 /* Attaches to the interface. On failure nothing is left attached. */

@@ -50,6 +50,24 @@ bool flag_io(const struct flag *flag, const char *value)
     return true;
 }
 
+bool flag_checksum_offload(const struct flag *flag, const char *value)
+{
+    static const char *const words[] = {
+        [PILLION_CHECKSUM_AUTO] = "auto",
+        [PILLION_CHECKSUM_OFF] = "off",
+        [PILLION_CHECKSUM_REQUIRED] = "required",
+        [PILLION_CHECKSUM_KERNEL] = "kernel",
+    };
+    for (unsigned i = 0; i < sizeof(words) / sizeof(*words); i++) {
+        if (strcmp(value, words[i]) == 0) {
+            *(enum pillion_checksum_offload *)flag->target = i;
+            return true;
+        }
+    }
+    log_line("--%s takes auto, off, required or kernel, not '%s'", flag->name, value);
+    return false;
+}
+
 static const char *flag_that_needs_xdp(const struct stack_settings *settings)
 {
     if (settings->xdp_mode != PILLION_XDP_AUTO)
@@ -58,11 +76,17 @@ static const char *flag_that_needs_xdp(const struct stack_settings *settings)
         return "queues";
     if (settings->zero_copy)
         return "zero-copy";
+    if (settings->checksum_offload != PILLION_CHECKSUM_AUTO)
+        return "checksum-offload";
     return settings->drop_udp ? "drop-udp" : NULL;
 }
 
 bool stack_check_flags(const struct stack_settings *settings)
 {
+    if (settings->zero_copy && settings->checksum_offload == PILLION_CHECKSUM_KERNEL) {
+        log_line("--checksum-offload kernel needs copy mode; leave out either it or --zero-copy");
+        return false;
+    }
     if (settings->io == PILLION_IO_XDP) {
         if (!settings->device)
             log_line("--dev IF is required, unless there is --io kernel");
@@ -114,6 +138,7 @@ struct pillion *stack_open(const struct stack_settings *settings)
         .io = settings->io,
         .first_queue = settings->queues.first,
         .queue_count = settings->queues.count,
+        .checksum_offload = settings->checksum_offload,
     };
     struct pillion *stack;
     raise_descriptor_limit();

@@ -26,14 +26,16 @@ struct stack_settings {
     struct queue_range queues;
     enum pillion_io io;
     enum pillion_xdp_mode xdp_mode;
+    enum pillion_checksum_offload checksum_offload;
     bool zero_copy;
     bool drop_udp;
     bool worker_cookies;
 };
 
-flag_parser flag_io;       /* enum pillion_io */
-flag_parser flag_queues;   /* struct queue_range */
-flag_parser flag_xdp_mode; /* enum pillion_xdp_mode */
+flag_parser flag_checksum_offload; /* enum pillion_checksum_offload */
+flag_parser flag_io;               /* enum pillion_io */
+flag_parser flag_queues;           /* struct queue_range */
+flag_parser flag_xdp_mode;         /* enum pillion_xdp_mode */
 
 /* Rows for a program's table of flags. */
 // clang-format off
@@ -49,6 +51,8 @@ flag_parser flag_xdp_mode; /* enum pillion_xdp_mode */
      .target = &(settings)->xdp_mode},                                                             \
     {"zero-copy", NULL, "fail rather than fall back to copy mode", flag_switch,                    \
      .target = &(settings)->zero_copy},                                                            \
+    {"checksum-offload", "WAY", "auto, off, required, or kernel: in copy mode (auto)",             \
+     flag_checksum_offload, .target = &(settings)->checksum_offload},                              \
     {"memory", "MIB", "limit on each worker's TCP state (1024)", flag_integer,                     \
      &(settings)->worker_mebibytes, .minimum = 16, .maximum = 1 << 20},                            \
     {"user", "NAME", "become this user, with no privilege, once started", flag_text,               \

@@ -27,6 +27,8 @@ const struct term worker_terms[] = {
     RENAMED(current_frames_out, frames_out, "Frames out of the pool: unread, or being sent"),
     TERM(frames_received, "Frames taken from the sockets"),
     TERM(multi_buffer_frames, "Frames that came in pieces"),
+    TERM(multi_buffer_frames_sent, "Frames that were sent in pieces"),
+    TERM(checksums_offloaded, "Segments whose checksum was left to the NIC or the kernel"),
     TERM(segments_received, "Valid segments received"),
     TERM(segments_sent, "Segments sent"),
     RENAMED(bytes_received, received_bytes, "Payload received in order"),

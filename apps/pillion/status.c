@@ -56,7 +56,38 @@ static void print_mode(const json_t *program)
     putchar('\n');
 }
 
-static void print_worker(const json_t *worker)
+static void print_checksums(const char *label, const json_t *checksum)
+{
+    text_start_line(label);
+    if (flag_in(checksum, "active"))
+        printf("checksum offload on, by the %s\n", string_in(checksum, "by"));
+    else
+        printf("checksum offload off: %s\n", string_in(checksum, "why_not"));
+}
+
+static void print_multi_buffer(const json_t *sending)
+{
+    text_start_line("");
+    if (flag_in(sending, "active"))
+        fputs("multi-buffer sending on", stdout);
+    else
+        printf("multi-buffer sending off: %s", string_in(sending, "why_not"));
+    printf("; MTU %lld, at most %lld\n", number_in(sending, "mtu"),
+           number_in(sending, "largest_mtu"));
+}
+
+/* Leaves out what `known` has said already. */
+static void print_offloads(const char *label, const json_t *offloads, const json_t *known)
+{
+    const json_t *checksum = json_object_get(offloads, "checksum");
+    const json_t *sending = json_object_get(offloads, "multi_buffer_send");
+    if (checksum && !json_equal(checksum, json_object_get(known, "checksum")))
+        print_checksums(label, checksum);
+    if (sending && !json_equal(sending, json_object_get(known, "multi_buffer_send")))
+        print_multi_buffer(sending);
+}
+
+static void print_worker(const json_t *worker, const json_t *common_offloads)
 {
     char label[AMOUNT_TEXT_SIZE];
     snprintf(label, sizeof(label), "worker %lld", number_in(worker, "index"));
@@ -68,6 +99,7 @@ static void print_worker(const json_t *worker)
     printf("CPU %lld, ", number_in(worker, "cpu"));
     print_places("queue", json_object_get(worker, "queues"));
     printf(", connections %lld\n", number_in(worker, "connections"));
+    print_offloads("", json_object_get(worker, "offloads"), common_offloads);
 }
 
 static void print_listener(const json_t *listener)
@@ -118,8 +150,10 @@ static void print_program(const json_t *program)
     printf(", up %s, Pillion %s\n", text_duration(number_in(program, "uptime_seconds"), text),
            string_in(program, "version"));
     print_mode(program);
+    const json_t *offloads = json_object_get(program, "offloads");
+    print_offloads("offloads", offloads, NULL);
     json_array_foreach (json_object_get(program, "workers"), index, item)
-        print_worker(item);
+        print_worker(item, offloads);
     json_array_foreach (json_object_get(program, "listeners"), index, item)
         print_listener(item);
     print_use(program);

@@ -33,7 +33,8 @@ static void insert_in_order(json_t *numbers, json_int_t number)
 
 static json_t *summarise_worker(const json_t *worker)
 {
-    static const char *const keys[] = {"index", "stuck", "cpu", "connection_limit", NULL};
+    static const char *const keys[] = {"index",    "stuck", "cpu", "connection_limit",
+                                       "offloads", NULL};
     const json_t *counters = json_object_get(worker, "counters");
     json_t *summary = json_object();
     json_t *queues = json_array();
@@ -131,6 +132,16 @@ static void add_use(json_t *summary, const json_t *program)
     json_decref(totals);
 }
 
+/* The program's are those of its first worker that has answered. */
+static void add_offloads(json_t *summary)
+{
+    size_t index;
+    json_t *worker;
+    json_array_foreach (json_object_get(summary, "workers"), index, worker)
+        if (!json_object_get(summary, "offloads") && json_object_get(worker, "offloads"))
+            json_object_set(summary, "offloads", json_object_get(worker, "offloads"));
+}
+
 static json_t *summarise_program(const json_t *program)
 {
     static const char *const keys[] = {"version",  "uptime_seconds", "io",
@@ -143,6 +154,7 @@ static json_t *summarise_program(const json_t *program)
     }
     copy_members(summary, json_object_get(program, "about"), keys);
     add_workers(summary, program);
+    add_offloads(summary);
     add_use(summary, program);
     return summary;
 }

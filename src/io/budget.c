@@ -57,7 +57,7 @@ size_t budget_left(int socket, size_t most)
     if (nowhere == MAP_FAILED)
         return most;
     for (size_t pages = too_many - 1; pages > fits; pages = (fits + too_many) / 2) {
-        if (xsk_register_umem(socket, nowhere, pages * page, XSK_SMALL_FRAME) == -ENOBUFS)
+        if (xsk_register_umem(socket, nowhere, pages * page, XSK_SMALL_FRAME, false) == -ENOBUFS)
             too_many = pages;
         else
             fits = pages;

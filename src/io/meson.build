@@ -5,4 +5,5 @@ io_sources = files(
   'xsk_memory.c',
   'xsk_open.c',
   'xsk_rings.c',
+  'xsk_slots.c',
 )

@@ -39,6 +39,12 @@ static bool flush(struct io *io)
     return false;
 }
 
+/* Frames that wait stay where they are, and nothing is lent until they have gone. */
+static void fit(struct io *io, uint32_t longest_frame)
+{
+    ((struct packet_io *)io)->frame_size = (longest_frame + 63) / 64 * 64;
+}
+
 static unsigned lend(struct io *io, struct io_frame *frames)
 {
     struct packet_io *packet = (struct packet_io *)io;
@@ -60,11 +66,11 @@ static void send_frames(struct io *io, const struct io_frame *frames, unsigned c
     flush(io);
 }
 
-static struct io_losses losses(const struct io *io)
+static struct io_counters counters(struct io *io)
 {
     const struct packet_io *packet = (const struct packet_io *)io;
-    return (struct io_losses){.not_sent = packet->not_sent,
-                              .frames_out = packet->end - packet->next};
+    return (struct io_counters){.not_sent = packet->not_sent,
+                                .frames_out = packet->end - packet->next};
 }
 
 static void close_packet(struct io *io)
@@ -75,21 +81,21 @@ static void close_packet(struct io *io)
 /* With no queues, the functions that take one are never called. */
 static const struct io_operations operations = {
     .has_input = has_input,
+    .fit = fit,
     .lend = lend,
     .send = send_frames,
     .flush = flush,
-    .losses = losses,
+    .counters = counters,
     .close = close_packet,
 };
 
-int packet_open(int ifindex, uint32_t frame_size, struct io_memory memory, struct io **io)
+int packet_open(int ifindex, struct io_memory memory, struct io **io)
 {
     struct packet_io *packet =
-        memory.reserve(memory.context, sizeof(*packet) + (size_t)IO_BATCH * frame_size);
+        memory.reserve(memory.context, sizeof(*packet) + (size_t)IO_BATCH * IO_LONGEST_FRAME);
     if (!packet)
         return -ENOMEM;
     packet->io.operations = &operations;
-    packet->frame_size = frame_size;
     for (unsigned i = 0; i < IO_BATCH; i++)
         packet->messages[i].msg_hdr =
             (struct msghdr){.msg_iov = &packet->vectors[i], .msg_iovlen = 1};

@@ -7,4 +7,4 @@
 
 #include "io/io.h"
 
-int packet_open(int ifindex, uint32_t frame_size, struct io_memory memory, struct io **io);
+int packet_open(int ifindex, struct io_memory memory, struct io **io);

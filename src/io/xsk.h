@@ -9,6 +9,10 @@ enum {
     XSK_LARGE_FRAME = 4096,
     /* The kernel puts received frames this far into their buffers. */
     XSK_HEADROOM = 256,
+    /* In front of each frame that is sent, if the UMEM has TX metadata. */
+    XSK_METADATA_SIZE = 32,
+    /* Descriptors of one frame: MAX_SKB_FRAGS at its least. */
+    XSK_COPY_MODE_PIECES = 17,
     XSK_MAX_TX_FRAMES = 1024,
     /* For sending, and for each queue: one batch, which also holds a segment of 64 KB. */
     XSK_MIN_FRAMES = IO_BATCH,
@@ -37,6 +41,9 @@ struct xsk_config {
     unsigned spare_sockets;
     struct xsk_frames frames;
     enum xsk_copy_policy copy_policy;
+    bool has_metadata;           /* only if xsk_kernel_has_metadata */
+    bool zero_copy_takes_pieces; /* as the driver says */
+    bool needs_multi_buffer;     /* more than zero-copy. All queues do, once the first has it. */
     /* Unless 0: from this queue on, sockets copy whatever the policy. */
     unsigned copies_from;
     /* Sends in place of the first queue, unless NULL. It is closed with the sockets. */
@@ -49,6 +56,8 @@ struct xsk_outcome {
     size_t locked_bytes;
     int failed_queue; /* -1 if it failed before any queue was tried */
 };
+
+bool xsk_kernel_has_metadata(void);
 
 /* Returns a negative errno value on failure, with nothing left open. */
 int xsk_open(const struct xsk_config *config, struct io_memory memory, struct io **io,

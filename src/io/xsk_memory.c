@@ -13,15 +13,41 @@
 #include <sys/socket.h>
 #include <unistd.h>
 
-int xsk_register_umem(int socket, void *area, size_t size, uint32_t frame_size)
+/* The kernel's struct xdp_umem_reg. Older headers have padding for the last field. */
+struct umem_registration {
+    uint64_t address;
+    uint64_t size;
+    uint32_t chunk_size;
+    uint32_t headroom;
+    uint32_t flags;
+    uint32_t metadata_size;
+};
+
+/* Zero-copy mode ignores the flag for software checksums. Copy mode is never without it. */
+int xsk_register_umem(int socket, void *area, size_t size, uint32_t frame_size, bool has_metadata)
 {
-    /* Later kernels read a field where these headers have padding. */
-    struct xdp_umem_reg umem;
-    memset(&umem, 0, sizeof(umem));
-    umem.addr = (uintptr_t)area;
-    umem.len = size;
-    umem.chunk_size = frame_size;
+    const struct umem_registration umem = {
+        .address = (uintptr_t)area,
+        .size = size,
+        .chunk_size = frame_size,
+        .flags = has_metadata ? XSK_UMEM_HAS_METADATA | XSK_UMEM_SOFTWARE_CHECKSUMS : 0,
+        .metadata_size = has_metadata ? XSK_METADATA_SIZE : 0,
+    };
     return setsockopt(socket, SOL_XDP, XDP_UMEM_REG, &umem, sizeof(umem)) < 0 ? -errno : 0;
+}
+
+/*
+ * Old kernels ignore the metadata's size, but refuse the flags. One that knows them goes on to lock
+ * the memory, of which there is none at address 0.
+ */
+bool xsk_kernel_has_metadata(void)
+{
+    int probe = socket(AF_XDP, SOCK_RAW | SOCK_CLOEXEC, 0);
+    if (probe < 0)
+        return false;
+    int error = xsk_register_umem(probe, NULL, (size_t)getpagesize(), XSK_SMALL_FRAME, true);
+    close(probe);
+    return error == -EFAULT || error == -ENOBUFS;
 }
 
 struct ring_kind {

@@ -47,8 +47,16 @@ static int bind_queue(const struct xsk_io *xsk, unsigned index, uint16_t flags, 
     return 0;
 }
 
+/* A bind that the driver refuses would still mark the UMEM as multi-buffer, for every later one. */
+static bool is_worth_trying(const struct xsk_config *config, uint16_t mode)
+{
+    if (!(mode & XSK_BIND_MULTI_BUFFER))
+        return !config->needs_multi_buffer;
+    return mode & XDP_COPY || config->zero_copy_takes_pieces;
+}
+
 /* A UMEM's first socket settles the mode; those that share it inherit that. */
-static int bind_in_best_mode(const struct xsk_io *xsk, unsigned index, unsigned retries,
+static int bind_in_best_mode(struct xsk_io *xsk, unsigned index, unsigned retries,
                              struct xsk_outcome *outcome)
 {
     static const uint16_t modes[] = {
@@ -61,6 +69,8 @@ static int bind_in_best_mode(const struct xsk_io *xsk, unsigned index, unsigned 
     int error = -EOPNOTSUPP;
 
     for (size_t i = must_copy(xsk, index) ? 2 : 0; i < end; i++) {
+        if (!is_worth_trying(&xsk->config, modes[i]))
+            continue;
         outcome->failed_queue = -1;
         error = bind_queue(xsk, index, modes[i] | XDP_USE_NEED_WAKEUP, retries, outcome);
         outcome->zero_copy = modes[i] & XDP_ZEROCOPY;
@@ -68,6 +78,7 @@ static int bind_in_best_mode(const struct xsk_io *xsk, unsigned index, unsigned 
         if (error == 0 || error == -EBUSY)
             break;
     }
+    xsk->config.needs_multi_buffer |= !error && outcome->multi_buffer;
     return error;
 }
 
@@ -103,7 +114,7 @@ static int open_queue(struct xsk_io *xsk, unsigned index, struct xsk_outcome *ou
         size_t shared = frames->for_sending + (size_t)count_sharers(xsk) * frames->per_queue;
         do
             error = xsk_register_umem(queue->descriptor, xsk->area, shared * frames->size,
-                                      frames->size);
+                                      frames->size, xsk->config.has_metadata);
         while (wait_if(error == -ENOBUFS, &retries));
     }
     if (!error)
@@ -129,7 +140,7 @@ static int open_queue_apart(struct xsk_io *xsk, unsigned index, struct xsk_outco
     queue->area = xsk->area + (size_t)frames->for_sending * frames->size + index * size;
     queue->frame_count = frames->per_queue;
     do
-        error = xsk_register_umem(queue->descriptor, queue->area, size, frames->size);
+        error = xsk_register_umem(queue->descriptor, queue->area, size, frames->size, false);
     while (wait_if(error == -ENOBUFS, &retries));
     if (!error)
         error = xsk_make_rings(xsk, index, 0);
@@ -146,6 +157,8 @@ static void start_sending(struct xsk_io *xsk)
     setsockopt(xsk->queues[0].descriptor, SOL_XDP, XSK_OPTION_TX_BUDGET, &budget, sizeof(budget));
 
     xsk->zero_copy = xsk->queues[0].zero_copy;
+    xsk->slot_chunks = 1;
+    xsk->metadata_size = xsk->config.has_metadata ? XSK_METADATA_SIZE : 0;
     for (uint32_t i = 0; i < xsk->config.frames.for_sending; i++)
         xsk->free_frames[xsk->free_count++] = i * xsk->frame_size;
 }
@@ -230,7 +243,7 @@ int xsk_add_queue(struct io *io, struct io_memory memory, unsigned missing,
     outcome->locked_bytes = (size_t)queue->frame_count * xsk->frame_size;
     if (!error)
         error = xsk_register_umem(queue->descriptor, queue->area, outcome->locked_bytes,
-                                  xsk->frame_size);
+                                  xsk->frame_size, false);
     if (error)
         return error;
 

@@ -77,7 +77,7 @@ static void release(struct io *io, unsigned index, const struct io_batch *batch)
     wake_receiver(queue);
 }
 
-static void reap_completions(struct xsk_io *xsk)
+static inline void reap_completions(struct xsk_io *xsk)
 {
     struct xsk_ring_cons *completion = &xsk->queues[0].completion;
     uint32_t first;
@@ -93,6 +93,8 @@ static void reap_completions(struct xsk_io *xsk)
 static unsigned lend(struct io *io, struct io_frame *frames)
 {
     struct xsk_io *xsk = as_xsk(io);
+    if (unlikely(xsk->uses_slots))
+        return xsk_slots_lend(xsk, frames);
     reap_completions(xsk);
     unsigned count = min_u32(xsk->free_count, IO_BATCH);
     for (unsigned i = 0; i < count; i++)
@@ -122,10 +124,9 @@ static bool flush(struct io *io)
     return unsent > 0;
 }
 
-/* The ring has a slot for every frame that can be lent. */
-static void send_frames(struct io *io, const struct io_frame *frames, unsigned count)
+/* The ring has room for every frame that can be lent. */
+static void queue_frames(struct xsk_io *xsk, const struct io_frame *frames, unsigned count)
 {
-    struct xsk_io *xsk = as_xsk(io);
     unsigned queued = 0;
 
     xsk->free_count -= count;
@@ -140,6 +141,15 @@ static void send_frames(struct io *io, const struct io_frame *frames, unsigned c
         queued++;
     }
     xsk_ring_prod__submit(&xsk->tx, queued);
+}
+
+static void send_frames(struct io *io, const struct io_frame *frames, unsigned count)
+{
+    struct xsk_io *xsk = as_xsk(io);
+    if (unlikely(xsk->uses_slots))
+        xsk_slots_queue(xsk, frames, count);
+    else
+        queue_frames(xsk, frames, count);
     flush(io);
 }
 
@@ -153,23 +163,27 @@ static uint32_t produced(const uint32_t *producer)
     return __atomic_load_n(producer, __ATOMIC_ACQUIRE);
 }
 
-static struct io_losses sending_losses(const struct xsk_io *xsk)
+static struct io_counters sending_counters(struct xsk_io *xsk)
 {
-    const struct io *sender = xsk->config.sender;
+    struct io *sender = xsk->config.sender;
     if (sender)
-        return sender->operations->losses(sender);
-    const struct xsk_ring_cons *completion = &xsk->queues[0].completion;
-    uint32_t completed = produced(completion->producer) - completion->cached_cons;
-    return (struct io_losses){
+        return sender->operations->counters(sender);
+    if (xsk->uses_slots)
+        xsk_slots_reap(xsk);
+    else
+        reap_completions(xsk);
+    return (struct io_counters){
         .not_sent = xsk->not_sent,
-        .frames_out = xsk->config.frames.for_sending - xsk->free_count - completed,
+        .frames_out = xsk->config.frames.for_sending / xsk->slot_chunks - xsk->free_count,
+        .checksum_requests = xsk->checksum_requests,
+        .sent_in_pieces = xsk->sent_in_pieces,
     };
 }
 
-static struct io_losses losses(const struct io *io)
+static struct io_counters counters(struct io *io)
 {
-    const struct xsk_io *xsk = (const struct xsk_io *)io;
-    struct io_losses total = sending_losses(xsk);
+    struct xsk_io *xsk = as_xsk(io);
+    struct io_counters total = sending_counters(xsk);
     for (unsigned i = 0; i < io->queue_count; i++) {
         const struct xsk_queue *queue = &xsk->queues[i];
         uint32_t with_kernel = queue->fill.cached_prod - produced(queue->rx.producer);
@@ -189,13 +203,20 @@ const struct io_operations xsk_operations = {
     .has_input = has_input,
     .receive = receive,
     .release = release,
+    .fit = xsk_slots_fit,
     .lend = lend,
     .send = send_frames,
     .flush = flush,
     .descriptor = descriptor,
-    .losses = losses,
+    .counters = counters,
     .close = xsk_close,
 };
+
+static void fit_sender(struct io *io, uint32_t longest_frame)
+{
+    struct io *sender = as_xsk(io)->config.sender;
+    sender->operations->fit(sender, longest_frame);
+}
 
 static unsigned lend_from_sender(struct io *io, struct io_frame *frames)
 {
@@ -219,10 +240,11 @@ const struct io_operations xsk_receiver_operations = {
     .has_input = has_input,
     .receive = receive,
     .release = release,
+    .fit = fit_sender,
     .lend = lend_from_sender,
     .send = send_by_sender,
     .flush = flush_sender,
     .descriptor = descriptor,
-    .losses = losses,
+    .counters = counters,
     .close = xsk_close,
 };

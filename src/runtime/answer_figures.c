@@ -80,6 +80,24 @@ int answer_pipeline(void *context, struct control_client *client, struct control
     return 0;
 }
 
+static void say_reason(struct control_message *reply, const char *reason)
+{
+    say(reply, "\"active\":%s,\"why_not\":", truth(!reason));
+    if (reason)
+        say(reply, "\"%s\"", reason);
+    else
+        say(reply, "null");
+}
+
+static void say_offloads(struct control_message *reply, const struct offload_report *report)
+{
+    say(reply, "\"offloads\":{\"checksum\":{");
+    say_reason(reply, report->why_no_checksum_offload);
+    say(reply, ",\"by\":\"%s\"},\"multi_buffer_send\":{", report->checksummer);
+    say_reason(reply, report->why_no_multi_buffer);
+    say(reply, ",\"mtu\":%u,\"largest_mtu\":%u}},", report->mtu, report->largest_mtu);
+}
+
 int answer_worker(void *context, struct control_client *client, struct control_message *request,
                   struct control_message *reply)
 {
@@ -96,12 +114,15 @@ int answer_worker(void *context, struct control_client *client, struct control_m
     size_t locked = worker->io->queue_count > 0 ? xsk_locked_bytes(worker->io) : 0;
     uint32_t limit =
         stack->pipeline ? tcp_connection_limit(worker->tcp) : worker->max_kernel_connections;
+    const struct offload_report offloads = offloads_report(worker);
     lock_release(&worker->lock);
 
     say(reply, "{\"cpu\":%d,\"memory_limit_bytes\":%zu,\"locked_bytes\":%zu,",
         stack->plan.cpus[worker->index], worker->arena_size, locked);
     if (limit < UINT32_MAX)
         say(reply, "\"connection_limit\":%u,", limit);
+    if (stack->pipeline)
+        say_offloads(reply, &offloads);
     say(reply, "\"counters\":{");
     for (unsigned i = 0; i < COUNTER_COUNT; i++)
         say(reply, "%s\"%s\":%" PRIu64, i ? "," : "", worker_counter_names[i], values[i]);

@@ -16,19 +16,21 @@ void counters_read(struct pillion_worker *worker, uint64_t values[COUNTER_COUNT]
         uint64_t values[COUNTER_COUNT];
     } copy;
 
-    struct io_losses losses = worker->io->operations->losses(worker->io);
+    struct io_counters io = worker->io->operations->counters(worker->io);
     copy.tcp = *tcp_counters(worker->tcp);
     copy.worker = worker->counters;
     copy.worker.current_memory_bytes = worker->arena->bytes_in_use;
     copy.worker.current_kernel_connections = worker->kernel_connection_count;
     copy.worker.current_port_leases = worker->leases.count;
     copy.worker.current_held_frames = worker->held_count;
-    copy.worker.current_frames_out = losses.frames_out;
+    copy.worker.current_frames_out = io.frames_out;
     copy.worker.route_queries = worker->paths.route_queries;
     copy.worker.netlink_overruns = worker->paths.overruns;
-    copy.worker.drop_socket_no_buffer = losses.no_buffer;
-    copy.worker.drop_socket_ring_full = losses.ring_full;
-    copy.worker.drop_not_sent = losses.not_sent;
+    copy.worker.drop_socket_no_buffer = io.no_buffer;
+    copy.worker.drop_socket_ring_full = io.ring_full;
+    copy.worker.drop_not_sent = io.not_sent;
+    copy.worker.checksums_offloaded = io.checksum_requests;
+    copy.worker.multi_buffer_frames_sent = io.sent_in_pieces;
     memcpy(values, copy.values, sizeof(copy.values));
 }
 

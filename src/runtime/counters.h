@@ -23,6 +23,8 @@
 
 /* Read from elsewhere when the counters are asked for. */
 #define WORKER_READINGS(X)        \
+    X(checksums_offloaded)        \
+    X(multi_buffer_frames_sent)   \
     X(route_queries)              \
     X(netlink_overruns)           \
     X(drop_socket_no_buffer)      \

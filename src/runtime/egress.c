@@ -25,12 +25,20 @@ void egress_init(struct pillion_worker *worker)
     list_init(&worker->held);
     pool_init(&worker->held_pool, worker->arena,
               sizeof(struct held_frame) + worker->stack->frame_size, POOL_PAYLOAD);
+    pool_init(&worker->held_long_pool, worker->arena, sizeof(struct held_frame) + IO_LONGEST_FRAME,
+              POOL_PAYLOAD);
+}
+
+static struct pool *pool_for(struct pillion_worker *worker, uint32_t length)
+{
+    return length <= worker->stack->frame_size ? &worker->held_pool : &worker->held_long_pool;
 }
 
 static void hold(struct pillion_worker *worker, const struct tcp_frame *frame)
 {
-    struct held_frame *held =
-        worker->held_count < MAX_HELD_FRAMES ? pool_allocate(&worker->held_pool) : NULL;
+    struct held_frame *held = worker->held_count < MAX_HELD_FRAMES
+                                  ? pool_allocate(pool_for(worker, frame->length))
+                                  : NULL;
     if (!held) {
         worker->counters.drop_unreachable++;
         return;
@@ -58,7 +66,10 @@ static void send_held_frames(struct pillion_worker *worker)
             worker, &(struct tcp_frame){.data = held->data, .length = held->length}, true);
         if (fate == FRAME_MUST_WAIT)
             continue;
-        if (fate == FRAME_READY) {
+        if (fate == FRAME_READY && held->length > ETHERNET_HEADER + worker_mtu(worker)) {
+            /* The device's MTU has fallen below its route's, and the buffers have shrunk. */
+            worker->counters.drop_over_route_mtu++;
+        } else if (fate == FRAME_READY) {
             memcpy(frames[count].data, held->data, held->length);
             frames[count++].length = held->length;
         } else if (fate == FRAME_UNREACHABLE) {
@@ -67,7 +78,7 @@ static void send_held_frames(struct pillion_worker *worker)
             worker->counters.drop_unreachable++;
         }
         link_remove(&held->link);
-        pool_free(&worker->held_pool, held);
+        pool_free(pool_for(worker, held->length), held);
         worker->held_count--;
     }
     worker->held_may_move = at != &worker->held;
@@ -78,10 +89,8 @@ static void send_held_frames(struct pillion_worker *worker)
 }
 
 /* False if the frame cannot leave now. */
-static bool address_frame(struct pillion_worker *worker, const struct tcp_frame *frame)
+static bool address_slowly(struct pillion_worker *worker, const struct tcp_frame *frame)
 {
-    if (next_hop_follow_hint(&worker->paths, frame))
-        return true;
     enum frame_fate fate = !frame->route_hint && frame->is_hasty
                                ? next_hop_address_in_haste(worker, frame)
                                : next_hop_address(worker, frame, false);
@@ -90,6 +99,56 @@ static bool address_frame(struct pillion_worker *worker, const struct tcp_frame 
     else if (fate == FRAME_UNREACHABLE)
         worker->counters.drop_unreachable++;
     return fate == FRAME_READY;
+}
+
+static void address_frames(struct pillion_worker *worker, const struct tcp_frame *written,
+                           struct io_frame *frames, unsigned count)
+{
+    for (unsigned i = 0; i < count; i++) {
+        bool is_ready = next_hop_follow_hint(&worker->paths, &written[i]) ||
+                        address_slowly(worker, &written[i]);
+        frames[i].length = is_ready ? written[i].length : 0;
+    }
+    if (unlikely(worker->taps))
+        tap_sending(worker->taps, frames, count);
+}
+
+/* A capture shows the checksums that the wire will have, and changes nothing of how they get it. */
+static void tap_as_finished(struct tap *taps, const struct io_frame *frames, unsigned count)
+{
+    uint16_t unfinished[IO_BATCH];
+    for (unsigned i = 0; i < count; i++) {
+        uint16_t start = frames[i].checksum_start;
+        unfinished[i] = load_be16(frames[i].data + start + TCP_CHECKSUM_AT);
+        if (start)
+            segment_finish(frames[i].data, frames[i].length, start);
+    }
+    tap_sending(taps, frames, count);
+    for (unsigned i = 0; i < count; i++)
+        store_be16(frames[i].data + frames[i].checksum_start + TCP_CHECKSUM_AT, unfinished[i]);
+}
+
+/*
+ * A checksum stays unfinished only if its frame goes straight to the socket, so that nothing which
+ * is held or takes a detour has one; and only in one descriptor, as Linux sums just the first.
+ */
+static __attribute__((noinline)) void address_unfinished_frames(struct pillion_worker *worker,
+                                                                const struct tcp_frame *written,
+                                                                struct io_frame *frames,
+                                                                unsigned count)
+{
+    for (unsigned i = 0; i < count; i++) {
+        const struct tcp_frame *frame = &written[i];
+        uint16_t start = segment_unfinished_from(frame->data);
+        bool is_direct = next_hop_follow_hint(&worker->paths, frame);
+        if (is_direct && frame->length <= worker->offloads.choice.longest_piece)
+            frames[i].checksum_start = start;
+        else if (start)
+            segment_finish(frame->data, frame->length, start);
+        frames[i].length = is_direct || address_slowly(worker, frame) ? frame->length : 0;
+    }
+    if (unlikely(worker->taps))
+        tap_as_finished(worker->taps, frames, count);
 }
 
 /* False if there were no buffers. */
@@ -103,10 +162,10 @@ static bool send_batch(struct pillion_worker *worker)
     for (unsigned i = 0; i < room; i++)
         written[i].data = frames[i].data;
     unsigned count = tcp_output(worker->tcp, written, room);
-    for (unsigned i = 0; i < count; i++)
-        frames[i].length = address_frame(worker, &written[i]) ? written[i].length : 0;
-    if (unlikely(worker->taps))
-        tap_sending(worker->taps, frames, count);
+    if (unlikely(worker->leaves_checksums))
+        address_unfinished_frames(worker, written, frames, count);
+    else
+        address_frames(worker, written, frames, count);
     if (count > 0)
         io->operations->send(io, frames, count);
     return room > 0;

@@ -5,7 +5,7 @@
 void worker_follow_kernel(struct pillion_worker *worker)
 {
     const struct device *device = &worker->paths.device;
-    uint32_t mtu = worker_mtu(worker);
+    uint32_t mtu = device->mtu;
     bool had_xdp = device->has_xdp;
     unsigned changes = paths_follow(&worker->paths);
 
@@ -21,7 +21,8 @@ void worker_follow_kernel(struct pillion_worker *worker)
                   "the pipeline was detached from %s, so steered connections are lost, and Linux's "
                   "own TCP carries new clients: restart this program",
                   device->name);
-    if (worker_mtu(worker) != mtu) {
+    if (device->mtu != mtu) {
+        offloads_follow_mtu(worker);
         tcp_set_mtu(worker->tcp, worker_mtu(worker));
         if (device->mtu < TCP_MIN_MTU && worker->index == 0)
             stack_log(worker->stack, PILLION_LOG_WARNING,

@@ -12,6 +12,8 @@ const char *kernel_io_fault_in(const struct pillion_options *options)
     if (options->flags & PILLION_REQUIRE_ZERO_COPY || options->xdp_mode != PILLION_XDP_AUTO)
         return "an XDP mode and zero-copy do not apply to Linux's own sockets: leave them out, or "
                "use XDP";
+    if (options->checksum_offload != PILLION_CHECKSUM_AUTO)
+        return "Linux's own sockets offload as `ethtool -K` says: leave that out, or use XDP";
     if (options->first_queue || options->queue_count)
         return "queues do not apply to Linux's own sockets: leave them out, or use XDP";
     return NULL;
@@ -23,10 +25,10 @@ static bool nothing_waits(struct io *io)
     return false;
 }
 
-static struct io_losses no_losses(const struct io *io)
+static struct io_counters no_counters(struct io *io)
 {
     (void)io;
-    return (struct io_losses){0};
+    return (struct io_counters){0};
 }
 
 static void close_nothing(struct io *io)
@@ -40,7 +42,7 @@ struct io *kernel_io(void)
     static const struct io_operations operations = {
         .has_input = nothing_waits,
         .flush = nothing_waits,
-        .losses = no_losses,
+        .counters = no_counters,
         .close = close_nothing,
     };
     static struct io io = {.operations = &operations};

@@ -25,6 +25,8 @@ runtime_sources = files(
   'listening_port.c',
   'local_ports.c',
   'next_hop.c',
+  'offload_choice.c',
+  'offloads.c',
   'open.c',
   'options.c',
   'owners.c',

@@ -7,7 +7,6 @@
 
 enum {
     TCP_FLAGS_AT = 13,
-    TCP_CHECKSUM_AT = 16,
     MSS_AT = TCP_HEADER + 2, /* it is the first option of every SYN of ours */
 };
 

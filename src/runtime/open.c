@@ -53,10 +53,15 @@ static const char *fault_in(const struct pillion_options *options)
         return "too many connections for a worker: allow at most 2147483647";
     if (options->xdp_mode > PILLION_XDP_GENERIC || options->flags & ~(uint64_t)KNOWN_FLAGS)
         return "unknown XDP mode or flag: use those in this version's pillion.h";
+    if (options->checksum_offload > PILLION_CHECKSUM_KERNEL)
+        return "unknown `checksum_offload`: use one of those in this version's pillion.h";
     if (options->io == PILLION_IO_KERNEL)
         return kernel_io_fault_in(options);
     if (options->xdp_mode == PILLION_XDP_GENERIC && options->flags & PILLION_REQUIRE_ZERO_COPY)
         return "generic XDP always copies: ask for native mode, or allow copy mode";
+    if (options->checksum_offload == PILLION_CHECKSUM_KERNEL &&
+        options->flags & PILLION_REQUIRE_ZERO_COPY)
+        return "the kernel finishes checksums only in copy mode: ask for either that or zero-copy";
     return NULL;
 }
 
@@ -120,6 +125,7 @@ static int attach(struct pillion *stack, const struct pillion_options *options)
         .device = stack->device.name,
         .ifindex = stack->device.index,
         .mtu = stack->device.mtu,
+        .single_buffer_mtu = offers_single_buffer_mtu(stack->device.index),
         .mode =
             options->flags & PILLION_REQUIRE_ZERO_COPY ? PIPELINE_NATIVE : modes[options->xdp_mode],
         .drop_udp = options->flags & PILLION_DROP_UDP,
@@ -274,6 +280,7 @@ PUBLIC int pillion_open(const struct pillion_options *options, struct pillion **
     if (!made)
         return -ENOMEM;
     made->shares_ports = complete.flags & PILLION_SHARE_PORTS;
+    made->checksum_offload = (enum pillion_checksum_offload)complete.checksum_offload;
     made->log = complete.log;
     made->log_context = complete.log_context;
 

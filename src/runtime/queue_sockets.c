@@ -97,7 +97,7 @@ static void report_mode(struct pillion *stack, const struct xsk_outcome *outcome
 static int open_sender(struct pillion_worker *worker, struct io_memory memory, struct io **sender)
 {
     struct pillion *stack = worker->stack;
-    int error = packet_open(stack->device.index, stack->frame_size, memory, sender);
+    int error = packet_open(stack->device.index, memory, sender);
     if (error)
         stack_log(stack, PILLION_LOG_ERROR,
                   "worker %u has no queue to send on, and cannot open a packet socket instead: %s. "
@@ -130,6 +130,7 @@ int queues_open(struct pillion_worker *worker)
         return error;
 
     struct xsk_outcome outcome;
+    offloads_prepare(worker, &config);
     error = xsk_open(&config, memory, &worker->io, &outcome);
     if (error) {
         char message[PIPELINE_MESSAGE_SIZE];
@@ -140,7 +141,7 @@ int queues_open(struct pillion_worker *worker)
     stack->frames_are_limited |= config.queue_count > 0 && !outcome.multi_buffer;
     if (worker->index == 0)
         report_mode(stack, &outcome);
-    return 0;
+    return offloads_settle(worker, &config, &outcome);
 }
 
 static int use_socket(struct pillion_worker *worker, unsigned own)
@@ -216,6 +217,7 @@ void queues_follow(struct pillion_worker *worker)
         !if_indextoname((unsigned)stack->device.index, name))
         return;
     take_new_queues(worker, name);
+    offloads_follow_settings(worker);
     if (watches_rss(worker))
         report_rss_change(stack, name);
 }
@@ -236,7 +238,8 @@ int queues_go_live(struct pillion_worker *worker)
     int error = 0;
     for (unsigned i = 0; i < worker->io->queue_count && !error; i++)
         error = use_socket(worker, i);
-    if (error || (worker->io->queue_count == queues_limit(worker) && !watches_rss(worker)))
+    if (error || (worker->io->queue_count == queues_limit(worker) && !watches_rss(worker) &&
+                  !offloads_watch_settings(worker)))
         return error;
 
     error = watch_settings(worker);
@@ -247,8 +250,10 @@ int queues_go_live(struct pillion_worker *worker)
                   worker->index);
         return 0;
     }
-    /* No notice tells of those that were added since the plan was made. */
-    if (!error)
-        take_new_queues(worker, stack->device.name);
-    return error;
+    if (error)
+        return error;
+    /* No notice tells of what has changed since the plan was made. */
+    take_new_queues(worker, stack->device.name);
+    offloads_follow_settings(worker);
+    return 0;
 }

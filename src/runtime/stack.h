@@ -33,6 +33,7 @@ struct pillion {
     uint32_t frame_size;
     bool frames_are_limited; /* the sockets take no multi-buffer frames */
     bool shares_ports;
+    enum pillion_checksum_offload checksum_offload;
     pillion_log_fn *log;
     void *log_context;
     cpu_set_t cpus;

@@ -2,7 +2,6 @@
 /* Builds a worker in its arena, and takes it down. */
 #include "runtime/worker.h"
 
-#include "io/xsk.h"
 #include "runtime/kernel_connection.h"
 #include "runtime/kernel_io.h"
 
@@ -28,8 +27,7 @@ enum {
 
 uint32_t worker_mtu(const struct pillion_worker *worker)
 {
-    return min_u32(worker->paths.device.mtu,
-                   worker->stack->frame_size - XSK_HEADROOM - ETHERNET_HEADER);
+    return min_u32(worker->paths.device.mtu, worker->offloads.choice.largest_mtu);
 }
 
 static int open_io(struct pillion_worker *worker)
@@ -94,6 +92,8 @@ static int start_tcp(struct pillion_worker *worker, const struct pillion_options
     }
     worker->outgoing_settings = tcp_default_settings();
     egress_init(worker);
+    if (stack->pipeline)
+        offloads_start(worker);
     kernel_connections_init(worker, options->max_connections);
     return 0;
 }

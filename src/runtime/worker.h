@@ -9,6 +9,7 @@
 #include "runtime/handles.h"
 #include "runtime/hasty_hop.h"
 #include "runtime/inbox.h"
+#include "runtime/offloads.h"
 
 #include <poll.h>
 #include <pthread.h>
@@ -49,6 +50,7 @@ struct pillion_worker {
     bool send_is_stuck;
     bool held_may_move;
     bool device_is_gone;
+    bool leaves_checksums; /* of data segments, to the NIC or the kernel */
     uint64_t now;
     struct tcp_stack *tcp;
     struct io *io;
@@ -84,6 +86,7 @@ struct pillion_worker {
     bool warned_of_long_frames;
     struct link held; /* frames that wait for their next hop's address */
     struct pool held_pool;
+    struct pool held_long_pool; /* for frames beyond one of the UMEM's */
     struct pool kernel_connection_pool;
     struct pool kernel_buffer_pool;
     struct kernel_connection *gathering; /* the one whose latest short sends are still staged */
@@ -98,6 +101,7 @@ struct pillion_worker {
     struct handles handles;
     struct paths paths;
     struct hasty_hops hasty_hops;
+    struct offloads offloads;
 };
 
 static inline uint64_t monotonic_microseconds(void)

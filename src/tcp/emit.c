@@ -85,5 +85,12 @@ uint32_t emit_data(struct tcp_stack *stack, struct tcp_connection *c,
     c->flight->prr_sent++;
     if (c->settings.pacing)
         pacing_note_sent(c->flight, &c->congestion, c->rtt.smoothed, stack->now);
+    if (unlikely(stack->leaves_checksums))
+        return segment_write_unfinished(frame, &c->entry.flow, &header, sent->length);
     return segment_write(frame, &c->entry.flow, &header, sent->length);
+}
+
+void tcp_leave_checksums(struct tcp_stack *stack, bool leaves)
+{
+    stack->leaves_checksums = leaves;
 }

@@ -49,6 +49,7 @@ struct tcp_stack {
     struct link fin_wait_2_orphans;
     struct table table;
     struct tcp_port_use *port_use; /* or NULL */
+    bool leaves_checksums;
     struct tcp_config config;
     struct tcp_counters counters;
     struct chunk_pools chunks;

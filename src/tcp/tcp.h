@@ -111,6 +111,8 @@ struct tcp_frame {
  * Fewer than `count` means that no more are ready. The hints are valid until the next call.
  */
 unsigned tcp_output(struct tcp_stack *stack, struct tcp_frame *frames, unsigned count);
+/* From now on, whether frames are as segment_write_unfinished leaves them. At first not. */
+void tcp_leave_checksums(struct tcp_stack *stack, bool leaves);
 bool tcp_has_output(const struct tcp_stack *stack);
 
 /* The token of the next listener or connection whose readiness may have changed. */

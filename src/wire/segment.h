@@ -15,6 +15,7 @@ enum {
     IPV6_HEADER = 40,
     IP_PROTOCOL_TCP = 6,
     TCP_HEADER = 20,
+    TCP_CHECKSUM_AT = 16,
     TCP_OPTION_SPACE = 40,
     TCP_TIMESTAMP_SPACE = 12,
     TCP_MAX_SACK_BLOCKS = 4,
@@ -166,5 +167,18 @@ static inline uint8_t *segment_payload_in(uint8_t *frame, const struct flow *flo
 uint32_t segment_write(uint8_t *frame, const struct flow *flow, const struct segment_header *header,
                        uint32_t payload_length);
 
-/* The flow of a frame that segment_write made. */
+/*
+ * The same, but a segment with payload is left unfinished: its checksum field holds only the
+ * pseudo-header's sum, for a NIC to add the rest. Summing a bare header costs less than asking.
+ */
+uint32_t segment_write_unfinished(uint8_t *frame, const struct flow *flow,
+                                  const struct segment_header *header, uint32_t payload_length);
+
+/* Of a frame that it made: where the TCP header starts if it is unfinished, and otherwise 0. */
+uint16_t segment_unfinished_from(const uint8_t *frame);
+
+/* Does what the NIC would. The frame's padding may count in `length`. */
+void segment_finish(uint8_t *frame, uint32_t length, uint16_t from);
+
+/* The flow of a frame that either made. */
 struct flow segment_written_flow(const uint8_t *frame);

@@ -2,6 +2,9 @@
 #include "wire/checksum.h"
 #include "wire/segment.h"
 
+/* Two functions share these, and neither is to pay for calls. */
+#define ALWAYS_INLINE static inline __attribute__((always_inline))
+
 enum {
     DEFAULT_HOP_LIMIT = 64,
     IPV4_DONT_FRAGMENT = 0x4000,
@@ -24,8 +27,8 @@ static inline uint32_t hop_limit(const struct segment_header *header)
     return header->hop_limit ? header->hop_limit : DEFAULT_HOP_LIMIT;
 }
 
-static void write_ipv4(uint8_t *ip, const struct flow *flow, const struct segment_header *header,
-                       uint32_t tcp_length)
+ALWAYS_INLINE void write_ipv4(uint8_t *ip, const struct flow *flow,
+                              const struct segment_header *header, uint32_t tcp_length)
 {
     uint64_t sum = put_word(ip, 0x45000000 | (uint32_t)header->traffic_class << 16 |
                                     (IPV4_HEADER + tcp_length));
@@ -37,8 +40,8 @@ static void write_ipv4(uint8_t *ip, const struct flow *flow, const struct segmen
     checksum_store(ip + 10, sum + flow->local.words[3] + flow->remote.words[3]);
 }
 
-static void write_ipv6(uint8_t *ip, const struct flow *flow, const struct segment_header *header,
-                       uint32_t tcp_length)
+ALWAYS_INLINE void write_ipv6(uint8_t *ip, const struct flow *flow,
+                              const struct segment_header *header, uint32_t tcp_length)
 {
     store_be32(ip, 0x60000000 | (uint32_t)header->traffic_class << 20);
     store_be32(ip + 4, tcp_length << 16 | IP_PROTOCOL_TCP << 8 | hop_limit(header));
@@ -53,7 +56,7 @@ static uint64_t write_timestamps(uint8_t *at, uint32_t prefix, const struct segm
 }
 
 /* In the order that Linux uses, which every middlebox has seen. */
-static uint64_t write_options(uint8_t *at, const struct segment_header *header)
+ALWAYS_INLINE uint64_t write_options(uint8_t *at, const struct segment_header *header)
 {
     if (likely(header->options == OPTION_TIMESTAMPS && header->sack_count == 0))
         return write_timestamps(at, TCP_TIMESTAMP_PREFIX, header);
@@ -85,8 +88,9 @@ static uint64_t write_options(uint8_t *at, const struct segment_header *header)
     return sum;
 }
 
-uint32_t segment_write(uint8_t *frame, const struct flow *flow, const struct segment_header *header,
-                       uint32_t payload_length)
+ALWAYS_INLINE uint32_t write_segment(uint8_t *frame, const struct flow *flow,
+                                     const struct segment_header *header, uint32_t payload_length,
+                                     bool finishes)
 {
     uint32_t header_size = segment_header_size(header);
     uint32_t tcp_length = header_size + payload_length;
@@ -102,16 +106,22 @@ uint32_t segment_write(uint8_t *frame, const struct flow *flow, const struct seg
         tcp += IPV6_HEADER;
     }
 
-    uint64_t sum = checksum_pseudo_header(flow, tcp_length);
+    const uint64_t pseudo_header = checksum_pseudo_header(flow, tcp_length);
+    uint64_t sum = pseudo_header;
     sum += put_word(tcp, (uint32_t)flow->local_port << 16 | flow->remote_port);
     sum += put_word(tcp + 4, header->seq);
     sum += put_word(tcp + 8, header->ack);
     sum += put_word(tcp + 12, header_size << 26 | (uint32_t)header->flags << 16 | header->window);
-    store_be32(tcp + 16, 0);
+    store_be32(tcp + TCP_CHECKSUM_AT, 0);
     sum += write_options(tcp + TCP_HEADER, header);
-    if (payload_length)
-        sum += checksum_partial(tcp + header_size, payload_length);
-    checksum_store(tcp + 16, sum);
+    if (finishes) {
+        if (payload_length)
+            sum += checksum_partial(tcp + header_size, payload_length);
+        checksum_store(tcp + TCP_CHECKSUM_AT, sum);
+    } else {
+        uint16_t folded = checksum_fold(pseudo_header);
+        memcpy(tcp + TCP_CHECKSUM_AT, &folded, sizeof(folded));
+    }
 
     /* In zero-copy mode no driver pads for us. */
     uint32_t length = (uint32_t)(tcp - frame) + tcp_length;
@@ -120,6 +130,33 @@ uint32_t segment_write(uint8_t *frame, const struct flow *flow, const struct seg
         return ETHERNET_MINIMUM;
     }
     return length;
+}
+
+uint32_t segment_write(uint8_t *frame, const struct flow *flow, const struct segment_header *header,
+                       uint32_t payload_length)
+{
+    return write_segment(frame, flow, header, payload_length, true);
+}
+
+uint32_t segment_write_unfinished(uint8_t *frame, const struct flow *flow,
+                                  const struct segment_header *header, uint32_t payload_length)
+{
+    return payload_length ? write_segment(frame, flow, header, payload_length, false)
+                          : segment_write(frame, flow, header, 0);
+}
+
+uint16_t segment_unfinished_from(const uint8_t *frame)
+{
+    const uint8_t *ip = frame + ETHERNET_HEADER;
+    bool v4 = load_be16(ip - 2) == ETHERTYPE_V4;
+    uint16_t from = ETHERNET_HEADER + (v4 ? IPV4_HEADER : IPV6_HEADER);
+    int tcp_length = v4 ? load_be16(ip + 2) - IPV4_HEADER : load_be16(ip + 4);
+    return tcp_length > (frame[from + 12] >> 4) * 4 ? from : 0;
+}
+
+void segment_finish(uint8_t *frame, uint32_t length, uint16_t from)
+{
+    checksum_store(frame + from + TCP_CHECKSUM_AT, checksum_partial(frame + from, length - from));
 }
 
 struct flow segment_written_flow(const uint8_t *frame)

@@ -22,8 +22,6 @@ from routing import (
 from test_idle import cpu_seconds
 from transfers import REQUEST, assert_serves, assert_small_arrives
 
-LONGEST_SEGMENT = 3826  # with its IP header
-
 native = pytest.mark.parametrize("xdp_mode", ["native"])
 
 
@@ -55,19 +53,19 @@ def test_our_mtu_shrinks(testbed, connection, family):
 
 @pytest.mark.link(mtu=9000)
 def test_jumbo_frames(testbed, connection, family):
-    assert offered_mtu(testbed, family) == LONGEST_SEGMENT
+    assert offered_mtu(testbed, family) == 9000
     set_mtu(testbed, 1500)
     assert echoes(connection, 100000)
     assert offered_mtu(testbed, family) == 1500
     set_mtu(testbed, 9000)
     assert echoes(connection, 100000)
-    assert offered_mtu(testbed, family) == LONGEST_SEGMENT
+    assert offered_mtu(testbed, family) == 9000
 
 
 def test_the_mtu_is_raised_beyond_the_frames_of_the_start(testbed, connection, family):
     set_mtu(testbed, 9000)
     assert echoes(connection, 100000)
-    assert offered_mtu(testbed, family) == 1778
+    assert offered_mtu(testbed, family) == 9000
 
 
 @native

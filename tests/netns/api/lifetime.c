@@ -40,6 +40,16 @@ static void wrong_options_are_refused_with_the_cause(void **state)
     options.flags = PILLION_REQUIRE_ZERO_COPY;
     assert_true(open_with(options) < 0);
     assert_non_null(strstr(rig.last_error, "allow copy mode"));
+
+    options.checksum_offload = PILLION_CHECKSUM_KERNEL;
+    assert_int_equal(open_with(options), -EINVAL);
+    assert_non_null(strstr(rig.last_error, "only in copy mode"));
+
+    options = rig_options();
+    options.checksum_offload = PILLION_CHECKSUM_KERNEL + 1;
+    assert_int_equal(open_with(options), -EINVAL);
+    options.checksum_offload = PILLION_CHECKSUM_REQUIRED;
+    assert_int_equal(open_with(options), -EOPNOTSUPP);
 }
 
 static void kernel_sockets_refuse_what_takes_xdp(void **state)
@@ -50,6 +60,7 @@ static void kernel_sockets_refuse_what_takes_xdp(void **state)
         {.flags = PILLION_REQUIRE_ZERO_COPY},
         {.xdp_mode = PILLION_XDP_NATIVE},
         {.queue_count = 1},
+        {.checksum_offload = PILLION_CHECKSUM_OFF},
     };
     for (size_t i = 0; i < sizeof(wrong) / sizeof(*wrong); i++) {
         struct pillion_options options = rig_options();
@@ -57,6 +68,7 @@ static void kernel_sockets_refuse_what_takes_xdp(void **state)
         options.flags = wrong[i].flags;
         options.xdp_mode = wrong[i].xdp_mode;
         options.queue_count = wrong[i].queue_count;
+        options.checksum_offload = wrong[i].checksum_offload;
         rig.last_error[0] = '\0';
         assert_int_equal(open_with(options), -EINVAL);
         assert_non_null(strstr(rig.last_error, "use XDP"));

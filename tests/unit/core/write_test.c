@@ -73,6 +73,18 @@ static void assert_writes_the_reference_frame(bool ipv6, uint8_t options, uint8_
     assert_int_equal(memcmp(written, reference.data, reference.length), 0);
     assert_int_equal(written[reference.length], 0x5a);
 
+    /* Unfinished, the field holds the pseudo-header's sum, and finishing gives the same frame. */
+    uint16_t tcp_at = ETHERNET_HEADER + (ipv6 ? IPV6_HEADER : IPV4_HEADER);
+    assert_int_equal(segment_write_unfinished(written, &flow, &header, payload), reference.length);
+    assert_int_equal(segment_unfinished_from(written), payload ? tcp_at : 0);
+    if (payload) {
+        uint32_t addresses = ipv6 ? 2 * 0xfd00 + 3 : 2 * (198 << 8 | 18) + 3;
+        uint32_t sum = addresses + IP_PROTOCOL_TCP + segment_header_size(&header) + payload;
+        assert_int_equal(load_be16(written + tcp_at + TCP_CHECKSUM_AT), (sum - 1) % 0xffff + 1);
+        segment_finish(written, reference.length, tcp_at);
+    }
+    assert_int_equal(memcmp(written, reference.data, reference.length), 0);
+
     struct flow read_back = segment_written_flow(written);
     assert_true(flow_equal(&read_back, &flow));
 }

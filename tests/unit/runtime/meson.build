@@ -8,6 +8,7 @@ foreach name, sources : {
     source / 'host/napi.c',
     source / 'host/netlink.c',
   ],
+  'offloads': [source / 'runtime/offload_choice.c'],
   'owners': [source / 'runtime/owners.c'],
   'placement': [source / 'runtime/placement.c'],
 }
@@ -15,6 +16,7 @@ foreach name, sources : {
     name + '-test',
     name + '_test.c',
     sources,
+    include_directories: '../../../include',
     c_args: without_lto,
     link_args: [without_lto, name == 'interrupts' ? '-Wl,--wrap=netlink_ask' : []],
     dependencies: [core_dep, cmocka, libmnl, libxdp.partial_dependency(compile_args: true)],
