@@ -77,6 +77,9 @@ class Trex(Generator):
                     f"{self.host.name} has no {options.path(name)}: name the directory of an "
                     f"installed TRex, which holds {BINARY}"
                 )
+        if not options.running:
+            self._require_command("unshare", "util-linux")
+            self._require_command("nsenter", "util-linux")
         if options.pci_address and not options.running:
             link = f"/sys/bus/pci/devices/{options.pci_address}/driver"
             driver = PurePosixPath(self.host.run(["readlink", link], check=False).stdout.strip())
