@@ -12,3 +12,5 @@ const volatile __u8 multi_buffer = 1;
 const volatile __u32 stages = 0;
 /* The verifier allows that only with CAP_PERFMON. */
 const volatile __u8 can_subtract_pointers = 1;
+/* Behind a dispatcher it can outlast the programs that brought it, and must then do nothing. */
+const volatile __u8 needs_a_seat = 0;

@@ -128,7 +128,8 @@ __noinline int cookie_write_frame(struct xdp_md *frame, const struct syn *syn,
         return false;
     const __u32 end = ETH_HLEN + ip_size_of(syn) + tcp->length;
     const int growth = (int)((end < ETH_ZLEN ? ETH_ZLEN : end) - bpf_xdp_get_buff_len(frame));
-    if (growth && bpf_xdp_adjust_tail(frame, growth))
+    /* Behind a dispatcher it cannot shrink either. What is left over is then Ethernet's padding. */
+    if (growth && bpf_xdp_adjust_tail(frame, growth) && growth > 0)
         return false;
 
     swap_macs(frame);

@@ -24,6 +24,8 @@ skeleton_of = {}
 foreach stem, skeleton_name : {
   'pipeline': 'pillion_bpf',
   'catcher': 'catcher_bpf',
+  'dispatcher2': 'dispatcher2_bpf',
+  'dispatcher3': 'dispatcher3_bpf',
   'bench': 'bench_bpf',
 }
   compiled = custom_target(
@@ -48,4 +50,9 @@ foreach stem, skeleton_name : {
 endforeach
 
 # Those of the library. The command alone has bench's.
-bpf_skeletons = [skeleton_of['pipeline'], skeleton_of['catcher']]
+bpf_skeletons = [
+  skeleton_of['pipeline'],
+  skeleton_of['catcher'],
+  skeleton_of['dispatcher2'],
+  skeleton_of['dispatcher3'],
+]

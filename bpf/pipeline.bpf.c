@@ -12,11 +12,23 @@
 
 char licence[] SEC("license") = "Dual MIT/GPL";
 
+static __always_inline bool has_living_seat(void)
+{
+#pragma nounroll
+    for (__u32 seat = 0; seat < LAYOUT_SEATS; seat++)
+        if (has_socket(SLOT_FIRST_SEAT + seat))
+            return true;
+    return false;
+}
+
 int pillion(struct xdp_md *frame);
 
 SEC("xdp.frags")
 int pillion(struct xdp_md *frame)
 {
+    if (needs_a_seat && !has_living_seat())
+        return XDP_PASS;
+
     const enum listing listing = listing_before_parsing(frame);
     if (listing == LISTING_BLOCKED)
         return verdict(REASON_BLOCKED, frame_length(frame));

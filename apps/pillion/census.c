@@ -70,10 +70,10 @@ json_t *census_take(const struct parts *parts)
 {
     const uid_t owner = pins_grants(parts->program_id).users[ROLE_OWNER];
 
-    return json_pack("{s:b, s:o, s:o*, s:o*, s:o*, s:o*}", "stays",
-                     parts->descriptors[PART_LINK] < 0, "stages", stage_names(parts->stages),
-                     "owner", owner ? text_user(owner) : NULL, "lists", count_entries(parts),
-                     "rules", count_rules(parts), "rollback_seconds", seconds_to_rollback(parts));
+    return json_pack("{s:b, s:o, s:o*, s:o*, s:o*, s:o*}", "stays", parts_stay(parts), "stages",
+                     stage_names(parts->stages), "owner", owner ? text_user(owner) : NULL, "lists",
+                     count_entries(parts), "rules", count_rules(parts), "rollback_seconds",
+                     seconds_to_rollback(parts));
 }
 
 static void print_entries(const json_t *lists)

@@ -159,6 +159,19 @@ static void print_program(const json_t *program)
     print_use(program);
 }
 
+static void print_chain(const json_t *xdp, const json_t *dispatcher)
+{
+    const json_t *other;
+    size_t index;
+
+    printf("libxdp's dispatcher, id %lld, %s\n", number_in(dispatcher, "id"),
+           string_in(xdp, "mode"));
+    json_array_foreach (json_object_get(dispatcher, "others"), index, other)
+        printf("  behind it: \"%s\", id %lld\n", string_in(other, "name"), number_in(other, "id"));
+    if (flag_in(xdp, "pillion"))
+        printf("  behind it: Pillion's XDP program, id %lld\n", number_in(xdp, "id"));
+}
+
 static void print_interface(const json_t *interface)
 {
     const json_t *xdp = json_object_get(interface, "xdp");
@@ -169,6 +182,8 @@ static void print_interface(const json_t *interface)
         printf("cannot ask the kernel about XDP: %s\n", string_in(interface, "error"));
     else if (!json_is_object(xdp))
         puts("no XDP program");
+    else if (json_object_get(xdp, "dispatcher"))
+        print_chain(xdp, json_object_get(xdp, "dispatcher"));
     else if (json_is_true(is_ours))
         printf("Pillion's XDP program, id %lld, %s\n", number_in(xdp, "id"),
                string_in(xdp, "mode"));

@@ -159,6 +159,17 @@ static json_t *summarise_program(const json_t *program)
     return summary;
 }
 
+static json_t *describe_dispatcher(const struct occupant *occupant)
+{
+    json_t *others = json_array();
+
+    for (unsigned i = 0; i < occupant->other_count; i++)
+        json_array_append_new(others,
+                              json_pack("{s:I, s:o}", "id", (json_int_t)occupant->others[i].id,
+                                        "name", text_string(occupant->others[i].name)));
+    return json_pack("{s:I, s:o}", "id", (json_int_t)occupant->dispatcher_id, "others", others);
+}
+
 /* Without CAP_SYS_ADMIN the XDP program has no name, but a program that uses it shows whose it is.
  */
 static json_t *describe_occupant(const struct occupant *occupant, bool is_used)
@@ -166,9 +177,10 @@ static json_t *describe_occupant(const struct occupant *occupant, bool is_used)
     json_t *is_ours = is_used ? json_true() : json_null();
     if (occupant->name[0])
         is_ours = json_boolean(occupant_is_pillion(occupant));
-    return json_pack("{s:I, s:o?, s:s, s:o}", "id", (json_int_t)occupant->id, "name",
+    return json_pack("{s:I, s:o?, s:s, s:o, s:o*}", "id", (json_int_t)occupant->id, "name",
                      occupant->name[0] ? text_string(occupant->name) : NULL, "mode",
-                     occupant->generic ? "generic" : "native", "pillion", is_ours);
+                     occupant->generic ? "generic" : "native", "pillion", is_ours, "dispatcher",
+                     occupant->dispatcher_id ? describe_dispatcher(occupant) : NULL);
 }
 
 static void add_interface(json_t *interfaces, int ifindex, const struct snapshot *snapshot)

@@ -18,6 +18,13 @@ enum {
     PAUSE_US = 20000
 };
 
+static int explain_absence(const char *device, char message[PIPELINE_MESSAGE_SIZE])
+{
+    snprintf(message, PIPELINE_MESSAGE_SIZE,
+             "%s has no Pillion pipeline; run 'pillion attach --dev %s' first", device, device);
+    return -ENOENT;
+}
+
 static int find_once(struct target *target, char message[PIPELINE_MESSAGE_SIZE])
 {
     const char *device = target->config.device;
@@ -25,11 +32,8 @@ static int find_once(struct target *target, char message[PIPELINE_MESSAGE_SIZE])
     struct occupant occupant;
 
     int error = occupant_find(target->config.ifindex, &occupant);
-    if (error == 0) {
-        snprintf(message, PIPELINE_MESSAGE_SIZE,
-                 "%s has no Pillion pipeline; run 'pillion attach --dev %s' first", device, device);
-        return -ENOENT;
-    }
+    if (error == 0 || (error == -EBUSY && occupant_is_dispatcher(&occupant)))
+        return explain_absence(device, message);
     if (error != -EBUSY) {
         snprintf(message, PIPELINE_MESSAGE_SIZE, "cannot ask the kernel about %s: %s", device,
                  strerror(-error));
@@ -41,6 +45,8 @@ static int find_once(struct target *target, char message[PIPELINE_MESSAGE_SIZE])
         return -EBUSY;
     }
     error = find_parts(&target->config, &occupant, &target->parts, &refused);
+    if (error == -EOWNERDEAD)
+        return explain_absence(device, message);
     if (error == -ENOENT || error == -EACCES) {
         snprintf(message, PIPELINE_MESSAGE_SIZE,
                  "no permission to open the XDP program on %s; run this as root, or for the lists "

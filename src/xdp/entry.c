@@ -73,6 +73,15 @@ static int take_seat(struct attempt *attempt)
     return error;
 }
 
+static int bring(struct attempt *attempt)
+{
+    const int error = program_start(&attempt->seat->parts, attempt->config, attempt->message);
+
+    if (error == -EAGAIN)
+        attempt->patience = FOR_A_START_OR_END;
+    return error ? error : take_seat(attempt);
+}
+
 static int join(struct attempt *attempt, const struct occupant *occupant)
 {
     const struct pipeline_config *config = attempt->config;
@@ -80,6 +89,8 @@ static int join(struct attempt *attempt, const struct occupant *occupant)
     struct pipeline_loan refused = {0};
     int error = find_parts_to_join(config, occupant, parts, &refused);
 
+    if (error == -EOWNERDEAD)
+        return bring(attempt);
     if (error == -ENOENT && !occupant_is_pillion(occupant)) {
         explain_occupant(config->device, occupant, attempt->message);
         attempt->patience = FOR_THE_NAMELESS;
@@ -101,9 +112,8 @@ static int join(struct attempt *attempt, const struct occupant *occupant)
     if (!error && config->mode == PIPELINE_AUTO && parts->mode == PIPELINE_GENERIC)
         snprintf(attempt->message, PIPELINE_MESSAGE_SIZE, "using generic XDP on %s, as %s",
                  config->device,
-                 parts->descriptors[PART_LINK] < 0
-                     ? "the pipeline that is attached there does"
-                     : "the Pillion programs that already run there do");
+                 parts_stay(parts) ? "the pipeline that is attached there does"
+                                   : "the Pillion programs that already run there do");
     return error;
 }
 
@@ -115,12 +125,8 @@ static int try_once(struct attempt *attempt)
     attempt->message[0] = '\0';
     attempt->patience = FOR_NOTHING;
     /* If the question itself fails, attaching will tell. */
-    if (occupant_find(config->ifindex, &occupant) != -EBUSY) {
-        const int error = program_start(&attempt->seat->parts, config, attempt->message);
-        if (error == -EAGAIN)
-            attempt->patience = FOR_A_START_OR_END;
-        return error ? error : take_seat(attempt);
-    }
+    if (occupant_find(config->ifindex, &occupant) != -EBUSY || occupant_is_dispatcher(&occupant))
+        return bring(attempt);
     if (!occupant.name[0] || occupant_is_pillion(&occupant))
         return join(attempt, &occupant);
     occupant_find_link(config->ifindex, &occupant);

@@ -14,8 +14,7 @@ enum {
     LONGEST_VERIFIER_LINE = 200,
 };
 
-__attribute__((format(printf, 2, 3))) static void append(char message[PIPELINE_MESSAGE_SIZE],
-                                                         const char *format, ...)
+void explain_append(char message[PIPELINE_MESSAGE_SIZE], const char *format, ...)
 {
     const size_t used = strlen(message);
     va_list arguments;
@@ -52,7 +51,7 @@ static void append_privileges(char message[PIPELINE_MESSAGE_SIZE])
         missing[count++] = "CAP_PERFMON";
 
     if (count == 0) {
-        append(
+        explain_append(
             message,
             "not permitted, although this process has CAP_BPF, CAP_NET_ADMIN and CAP_PERFMON; they "
             "count only in the initial user namespace, so run it there, with no "
@@ -60,9 +59,9 @@ static void append_privileges(char message[PIPELINE_MESSAGE_SIZE])
         return;
     }
     for (size_t i = 0; i < count; i++)
-        append(message, "%s%s", i == 0 ? "this process lacks " : ", ", missing[i]);
-    append(message, "; run it as root, or grant the capabilities with "
-                    "'setcap cap_bpf,cap_net_admin,cap_net_raw,cap_perfmon+ep PROGRAM'");
+        explain_append(message, "%s%s", i == 0 ? "this process lacks " : ", ", missing[i]);
+    explain_append(message, "; run it as root, or grant the capabilities with "
+                            "'setcap cap_bpf,cap_net_admin,cap_net_raw,cap_perfmon+ep PROGRAM'");
 }
 
 static void append_verifier_cure(char message[PIPELINE_MESSAGE_SIZE])
@@ -71,8 +70,9 @@ static void append_verifier_cure(char message[PIPELINE_MESSAGE_SIZE])
     if (!has_capability_or_admin(CAP_PERFMON))
         append_privileges(message);
     else
-        append(message, "use Linux 6.1 or later, and if this is one, report this message with the "
-                        "output of 'uname -r'");
+        explain_append(message,
+                       "use Linux 6.1 or later, and if this is one, report this message with the "
+                       "output of 'uname -r'");
 }
 
 /* The verifier's complaint is the last line of its log, apart from the statistics. */
@@ -99,19 +99,21 @@ void explain_load_failure(int error, const char *verifier_log, char message[PIPE
 
     snprintf(message, PIPELINE_MESSAGE_SIZE, "cannot load the XDP program: ");
     if (complaint) {
-        append(message, "the kernel's verifier refused it (%.*s); ", length, complaint);
+        explain_append(message, "the kernel's verifier refused it (%.*s); ", length, complaint);
         append_verifier_cure(message);
         return;
     }
     if (error == -EPERM || error == -EACCES)
         append_privileges(message);
     else if (error == -ENOMEM)
-        append(message, "%s; free some memory, or raise this cgroup's limit", strerror(-error));
+        explain_append(message, "%s; free some memory, or raise this cgroup's limit",
+                       strerror(-error));
     else if (error == -EMFILE || error == -ENFILE)
-        append(message, "%s; raise the limit with 'ulimit -n'", strerror(-error));
+        explain_append(message, "%s; raise the limit with 'ulimit -n'", strerror(-error));
     else
-        append(message, "%s; use Linux 6.1 or later with CONFIG_BPF_SYSCALL and CONFIG_XDP_SOCKETS",
-               strerror(-error));
+        explain_append(message,
+                       "%s; use Linux 6.1 or later with CONFIG_BPF_SYSCALL and CONFIG_XDP_SOCKETS",
+                       strerror(-error));
 }
 
 void explain_occupant(const char *device, const struct occupant *occupant,
@@ -122,25 +124,32 @@ void explain_occupant(const char *device, const struct occupant *occupant,
 
     message[0] = '\0';
     if (!occupant->name[0]) {
-        append(message,
-               "%s already has an XDP program (id %u, %s mode; 'bpftool prog show id %u' as root "
-               "names it), which Pillion never replaces; if 'pillion attach' put it there, join it "
-               "as root, or have root run 'pillion admit --dev %s --user %u'; otherwise stop the "
-               "program that attached it, or remove it with 'ip link set dev %s %s off'",
-               device, occupant->id, mode, occupant->id, device, geteuid(), device, keyword);
+        explain_append(
+            message,
+            "%s already has an XDP program (id %u, %s mode; 'bpftool prog show id %u' as root "
+            "names it), which Pillion never replaces; if it is libxdp's dispatcher, run as root; "
+            "if 'pillion attach' put it there, join it "
+            "as root, or have root run 'pillion admit --dev %s --user %u'; otherwise stop the "
+            "program that attached it, or remove it with 'ip link set dev %s %s off'",
+            device, occupant->id, mode, occupant->id, device, geteuid(), device, keyword);
         return;
     }
-    append(message,
-           "%s already has the XDP program '%s' (id %u, %s mode), which Pillion never replaces; ",
-           device, occupant->name, occupant->id, mode);
+    explain_append(
+        message,
+        "%s already has the XDP program '%s' (id %u, %s mode), which Pillion never replaces; ",
+        device, occupant->name, occupant->id, mode);
+    if (!occupant->dispatcher_id)
+        explain_append(message, "to run both, have 'xdp-loader load' put it behind a dispatcher, "
+                                "which takes freplace and a bpffs; otherwise ");
     if (occupant->link_id)
-        append(message,
-               "stop the program that attached it, or remove it with 'bpftool link detach id %u'",
-               occupant->link_id);
+        explain_append(
+            message,
+            "stop the program that attached it, or remove it with 'bpftool link detach id %u'",
+            occupant->link_id);
     else if (strcmp(occupant->name, "xdp_dispatcher") == 0)
-        append(message, "remove it with 'xdp-loader unload %s --all'", device);
+        explain_append(message, "remove it with 'xdp-loader unload %s --all'", device);
     else
-        append(message, "remove it with 'ip link set dev %s %s off'", device, keyword);
+        explain_append(message, "remove it with 'ip link set dev %s %s off'", device, keyword);
 }
 
 /* Drivers agree on no error number for this, and some give no remark. */
@@ -159,24 +168,27 @@ static void append_native_cure(const struct pipeline_config *config, const struc
 {
     if (mtu_is_to_blame(config, refusal) && config->single_buffer_mtu > 0 &&
         config->single_buffer_mtu < config->mtu)
-        append(message,
-               "lower the MTU from %u to %u, the largest that this driver takes ('ip link set dev "
-               "%s mtu %u'; on a veth, at both ends)",
-               config->mtu, config->single_buffer_mtu, config->device, config->single_buffer_mtu);
+        explain_append(
+            message,
+            "lower the MTU from %u to %u, the largest that this driver takes ('ip link set dev "
+            "%s mtu %u'; on a veth, at both ends)",
+            config->mtu, config->single_buffer_mtu, config->device, config->single_buffer_mtu);
     else if (mtu_is_to_blame(config, refusal))
-        append(message,
-               "lower the MTU from %u, on a veth at both ends ('ip link set dev %s mtu %d' suits "
-               "every driver)",
-               config->mtu, config->device, STANDARD_MTU);
+        explain_append(
+            message,
+            "lower the MTU from %u, on a veth at both ends ('ip link set dev %s mtu %d' suits "
+            "every driver)",
+            config->mtu, config->device, STANDARD_MTU);
     else if (refusal->error == -ENOSPC)
-        append(message,
-               "give it more queues ('ethtool -L %s rx N'): a veth needs as many receive queues "
-               "as its peer has transmit queues",
-               config->device);
+        explain_append(
+            message,
+            "give it more queues ('ethtool -L %s rx N'): a veth needs as many receive queues "
+            "as its peer has transmit queues",
+            config->device);
     else if (refusal->error == -EOPNOTSUPP)
-        append(message, "use a driver and settings that support native XDP");
+        explain_append(message, "use a driver and settings that support native XDP");
     else
-        append(message, "see what the driver reports in 'dmesg'");
+        explain_append(message, "see what the driver reports in 'dmesg'");
 }
 
 static const char *cause_of(const struct refusal *refusal)
@@ -195,15 +207,16 @@ void explain_refusal(const struct pipeline_config *config, const struct refusal 
         append_privileges(message);
         return;
     }
-    append(message, "%s; ", cause_of(refusal));
+    explain_append(message, "%s; ", cause_of(refusal));
     if (refusal->error == -EEXIST || refusal->error == -EBUSY) {
-        append(message, "remove the XDP program that 'ip link' shows on it, on its master or on a "
-                        "macvlan or VLAN device above it; one of those can be started afterwards");
+        explain_append(message,
+                       "remove the XDP program that 'ip link' shows on it, on its master or on a "
+                       "macvlan or VLAN device above it; one of those can be started afterwards");
     } else if (native && refusal->error != -ENODEV) {
-        append(message, "use generic mode, or ");
+        explain_append(message, "use generic mode, or ");
         append_native_cure(config, refusal, message);
     } else {
-        append(message, "check the interface with 'ip link show dev %s'", config->device);
+        explain_append(message, "check the interface with 'ip link show dev %s'", config->device);
     }
 }
 

@@ -13,6 +13,9 @@ struct refusal {
     struct kernel_remark remark;
 };
 
+__attribute__((format(printf, 2, 3))) void explain_append(char message[PIPELINE_MESSAGE_SIZE],
+                                                          const char *format, ...);
+
 void explain_load_failure(int error, const char *verifier_log, char message[PIPELINE_MESSAGE_SIZE]);
 
 void explain_occupant(const char *device, const struct occupant *occupant,

@@ -106,7 +106,8 @@ void explain_not_lent(const char *device, const struct occupant *occupant,
     else if (error == -EBADF)
         snprintf(rest, room,
                  "but the descriptors that were offered cannot be shown to be that program's; "
-                 "mount /proc if it is missing, run this as root, or stop it");
+                 "mount /proc if it is missing, run this as root (as a dispatcher requires), or "
+                 "stop it");
     else
         snprintf(rest, room,
                  "but does not answer; it may be suspended, or have left a forked child: stop it, "
@@ -118,7 +119,14 @@ void explain_mismatch(const struct pipeline_config *config, const struct parts *
 {
     const char *theirs = running->mode == PIPELINE_NATIVE ? "native" : "generic";
 
-    if (running->descriptors[PART_LINK] < 0) {
+    if (running->placement != PLACED_ALONE) {
+        snprintf(message, PIPELINE_MESSAGE_SIZE,
+                 "the pipeline on %s is behind a dispatcher in %s mode, which holds for the whole "
+                 "interface; give --xdp %s",
+                 config->device, theirs, theirs);
+        return;
+    }
+    if (parts_stay(running)) {
         snprintf(message, PIPELINE_MESSAGE_SIZE,
                  "the pipeline on %s is attached with --xdp %s, and Linux cannot change that in "
                  "place; ask for the same mode, or run 'pillion save' and 'pillion detach', attach "

@@ -1,6 +1,7 @@
 /* SPDX-License-Identifier: MIT */
 #include "xdp/find.h"
 
+#include "xdp/chain/chain.h"
 #include "xdp/pins.h"
 #include "xdp/shape.h"
 
@@ -66,7 +67,7 @@ static int open_by_id(int ifindex, struct occupant occupant, struct parts *parts
         count += maps[count] >= 0;
     }
     const int error = parts_from_own(parts, program, maps, count);
-    if (error || !occupant_has_link(ifindex, &occupant))
+    if (error || occupant.dispatcher_id || !occupant_has_link(ifindex, &occupant))
         return error;
 
     /* A link has no id while it is made or dies, and is not found by a program that it has lost. */
@@ -74,6 +75,13 @@ static int open_by_id(int ifindex, struct occupant occupant, struct parts *parts
     const int link = occupant.link_id ? bpf_link_get_fd_by_id(occupant.link_id) : -1;
     parts->descriptors[PART_LINK] = link < 0 ? -1 : link;
     return link < 0 ? -ESTALE : 0;
+}
+
+int find_parts_by_id(int ifindex, const struct occupant *occupant, struct parts *parts)
+{
+    parts_init(parts);
+    const int error = open_by_id(ifindex, *occupant, parts);
+    return error ? error : shape_check_known(parts);
 }
 
 static int open_whole(const struct pipeline_config *config, const struct occupant *occupant,
@@ -95,6 +103,8 @@ static int conclude(int ifindex, const struct occupant *occupant, struct parts *
 {
     struct occupant after = {0};
 
+    if (!error && chain_is_leftover(parts))
+        error = -EOWNERDEAD;
     occupant_find(ifindex, &after);
     if (after.id != occupant->id)
         error = -ESTALE;

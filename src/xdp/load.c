@@ -2,6 +2,7 @@
 #include "xdp/load.h"
 
 #include "pipeline.skel.h"
+#include "xdp/chain/extension.h"
 #include "xdp/explain.h"
 #include "xdp/quiet.h"
 #include "xdp/stage/graft.h"
@@ -81,6 +82,7 @@ static int configure(struct bpf_object *object, const struct recipe *recipe,
 
     constants->multi_buffer = !recipe->single_buffer;
     constants->stages = recipe->stages;
+    constants->needs_a_seat = recipe->placement == PLACED_IN_CHAIN_WHILE_USED;
     constants->can_subtract_pointers = has_capability_or_admin(CAP_PERFMON);
     if (recipe->single_buffer)
         bpf_program__set_flags(entry, bpf_program__flags(entry) & ~BPF_F_XDP_HAS_FRAGS);
@@ -120,11 +122,14 @@ static int take_parts(struct bpf_object *object, struct parts *loaded)
 }
 
 static int load_with_log(struct recipe recipe, const struct parts *running, struct graft *graft,
-                         struct parts *loaded, char *log, char message[PIPELINE_MESSAGE_SIZE])
+                         const struct extension *extension, struct parts *loaded, char *log,
+                         char message[PIPELINE_MESSAGE_SIZE])
 {
     LIBBPF_OPTS(bpf_object_open_opts, options, .object_name = "pillion");
     size_t size;
     const void *bytes = pillion_bpf__elf_bytes(&size);
+    if (extension)
+        bytes = extension->object.bytes;
     int error = graft_link(graft, &recipe, running, bytes, size, message);
     if (error)
         return error;
@@ -134,9 +139,11 @@ static int load_with_log(struct recipe recipe, const struct parts *running, stru
     if (!object)
         return -errno;
 
-    bpf_program__set_log_buf(bpf_object__find_program_by_name(object, "pillion"), log,
-                             VERIFIER_LOG_SIZE);
+    struct bpf_program *entry = bpf_object__find_program_by_name(object, "pillion");
+    bpf_program__set_log_buf(entry, log, VERIFIER_LOG_SIZE);
     error = configure(object, &recipe, running, message);
+    if (!error && extension)
+        error = extension_retype(extension, entry);
     if (!error)
         error = graft_keep_maps(graft, object);
     if (!error)
@@ -149,11 +156,10 @@ static int load_with_log(struct recipe recipe, const struct parts *running, stru
     return error;
 }
 
-int load_program(const struct recipe *recipe, const struct parts *running, struct parts *loaded,
-                 char message[PIPELINE_MESSAGE_SIZE])
+static int load(const struct recipe *recipe, const struct parts *running,
+                const struct extension *extension, struct parts *loaded,
+                char message[PIPELINE_MESSAGE_SIZE])
 {
-    parts_init(loaded);
-    message[0] = '\0';
     if (recipe->stages & ~KNOWN_STAGES) {
         snprintf(message, PIPELINE_MESSAGE_SIZE,
                  "the running pipeline has a stage that this build does not know, and was left as "
@@ -169,7 +175,7 @@ int load_program(const struct recipe *recipe, const struct parts *running, struc
 
     struct graft graft;
     quiet_begin();
-    const int error = load_with_log(*recipe, running, &graft, loaded, log, message);
+    const int error = load_with_log(*recipe, running, &graft, extension, loaded, log, message);
     const struct kernel_remark remark = quiet_end();
     if (error && !message[0] && graft.about.size)
         graft_explain(&graft, error, log, remark.warning, message);
@@ -177,6 +183,26 @@ int load_program(const struct recipe *recipe, const struct parts *running, struc
         explain_load_failure(error, log, message);
     graft_close(&graft);
     free(log);
+    return error;
+}
+
+int load_program(const struct recipe *recipe, const struct parts *running, struct parts *loaded,
+                 char message[PIPELINE_MESSAGE_SIZE])
+{
+    parts_init(loaded);
+    message[0] = '\0';
+    if (recipe->placement == PLACED_ALONE)
+        return load(recipe, running, NULL, loaded, message);
+
+    struct extension extension;
+    size_t size;
+    const void *bytes = load_embedded_object(&size);
+    int error = extension_open(&extension, bytes, size);
+    if (error)
+        explain_load_failure(error, "", message);
+    else
+        error = load(recipe, running, &extension, loaded, message);
+    extension_close(&extension);
     return error;
 }
 

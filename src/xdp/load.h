@@ -14,6 +14,7 @@ struct stage_source;
 struct recipe {
     uint32_t stages; /* enum stage */
     bool single_buffer;
+    enum placement placement;
     const struct stage_source *new_stage; /* NULL: with STAGE_USER, the running program's */
     /* Maps to make anew, with this many entries, though the running program may have them. */
     struct fresh_map {
@@ -26,7 +27,9 @@ struct recipe {
 /* For a program that does what the running one does. */
 static inline struct recipe recipe_like(const struct parts *running)
 {
-    return (struct recipe){.stages = running->stages, .single_buffer = !running->multi_buffer};
+    return (struct recipe){.stages = running->stages,
+                           .single_buffer = !running->multi_buffer,
+                           .placement = running->placement};
 }
 
 static inline void recipe_add_fresh(struct recipe *recipe, const char *name, uint32_t entries)

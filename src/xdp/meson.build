@@ -1,3 +1,4 @@
+subdir('chain')
 subdir('stage')
 
 xdp_library = static_library(
@@ -21,10 +22,11 @@ xdp_library = static_library(
   'seat.c',
   'shape.c',
   'tallies.c',
+  chain_sources,
   user_stage_sources,
   bpf_skeletons,
   include_directories: [internal_headers, public_headers],
-  dependencies: [libbpf, threads],
+  dependencies: [libbpf, libxdp.partial_dependency(compile_args: true), threads],
   gnu_symbol_visibility: 'hidden',
   pic: true,
 )

@@ -106,6 +106,7 @@ static bool get_info(int descriptor, void *info, uint32_t size)
 struct attached {
     int ifindex;
     uint32_t program_id;
+    bool is_extension;
     uint32_t map_ids[PIPELINE_MAX_MAPS];
 };
 
@@ -117,9 +118,13 @@ static bool is_the_program(int descriptor, struct attached *attached)
     memset(&info, 0, sizeof(info));
     info.nr_map_ids = PIPELINE_MAX_MAPS;
     info.map_ids = (uintptr_t)map_ids;
-    if (!get_info(descriptor, &info, sizeof(info)) || info.id != attached->program_id ||
-        strcmp(info.name, "pillion") != 0)
+    if (!get_info(descriptor, &info, sizeof(info)) || strcmp(info.name, "pillion") != 0)
         return false;
+    const bool is_extension = info.type == BPF_PROG_TYPE_EXT;
+    if (attached->program_id ? info.id != attached->program_id : !is_extension)
+        return false;
+    attached->program_id = info.id;
+    attached->is_extension = is_extension;
     memcpy(attached->map_ids, map_ids, sizeof(map_ids));
     return true;
 }
@@ -133,7 +138,7 @@ static bool is_its_link(int descriptor, const struct attached *attached)
            info.prog_id == attached->program_id && info.xdp.ifindex == (uint32_t)attached->ifindex;
 }
 
-static int read_constants(struct parts *parts)
+static int read_constants(struct parts *parts, bool is_extension)
 {
     const int map = parts->descriptors[PART_CONSTANTS];
     const uint32_t only = 0;
@@ -150,6 +155,8 @@ static int read_constants(struct parts *parts)
     parts->layout_version = constants->layout_version;
     parts->multi_buffer = constants->multi_buffer;
     parts->stages = constants->stages;
+    if (is_extension)
+        parts->placement = constants->needs_a_seat ? PLACED_IN_CHAIN_WHILE_USED : PLACED_IN_CHAIN;
     free(constants);
     return error || parts->layout_version == LAYOUT_VERSION ? error : -EPROTO;
 }
@@ -199,7 +206,7 @@ static bool is_whole(const struct parts *parts, const struct attached *attached)
 
 static int finish(struct parts *parts, const struct attached *attached, bool is_sound)
 {
-    int error = is_sound ? read_constants(parts) : -EBADF;
+    int error = is_sound ? read_constants(parts, attached->is_extension) : -EBADF;
     if (!error && !is_whole(parts, attached))
         error = -EBADF;
     if (error)
@@ -232,10 +239,10 @@ int parts_adopt(struct parts *parts, const int *descriptors, unsigned count, int
     bool has_stray_link = false;
 
     parts_init(parts);
-    parts->program_id = program_id;
     for (unsigned i = 0; i < count && program < 0; i++)
         if (kind_of(descriptors[i]) == KIND_PROGRAM && is_the_program(descriptors[i], &attached))
             program = descriptors[i];
+    parts->program_id = attached.program_id;
     for (unsigned i = 0; i < count; i++) {
         const enum kind kind = kind_of(descriptors[i]);
         bool is_kept = descriptors[i] == program && keep(parts, PART_PROGRAM, program);
@@ -269,7 +276,7 @@ int parts_from_pins(struct parts *parts, uint32_t program_id, const int *maps, u
     for (unsigned i = 0; i < count; i++)
         if (!keep_map(parts, maps[i], &(struct attached){.map_ids = {map_id(maps[i])}}))
             close(maps[i]);
-    const int error = read_constants(parts);
+    const int error = read_constants(parts, false);
     if (error)
         parts_close(parts);
     return error;

@@ -5,7 +5,7 @@
 #include "xdp/pipeline.h"
 
 enum part {
-    PART_LINK,    /* absent if the program is attached by netlink */
+    PART_LINK,    /* absent if the program is attached by netlink, or is in a chain */
     PART_PROGRAM, /* absent if the maps come from pins */
     PART_CONSTANTS,
     PART_STEERING,
@@ -14,6 +14,12 @@ enum part {
     PART_RELAYS,
     PART_COUNTERS,
     PART_COUNT
+};
+
+enum placement {
+    PLACED_ALONE,
+    PLACED_IN_CHAIN, /* behind a dispatcher */
+    PLACED_IN_CHAIN_WHILE_USED,
 };
 
 struct named_map {
@@ -28,6 +34,7 @@ struct parts {
     unsigned other_count;
     uint32_t program_id;
     enum pipeline_mode mode;
+    enum placement placement;
     bool multi_buffer;
     uint32_t stages; /* enum stage */
     uint32_t layout_version;
@@ -37,6 +44,12 @@ struct parts {
 
 void parts_init(struct parts *parts);
 void parts_close(struct parts *parts);
+
+/* Whether `pillion attach` brought it, rather than programs with which it goes. */
+static inline bool parts_stay(const struct parts *parts)
+{
+    return parts->descriptors[PART_LINK] < 0 && parts->placement != PLACED_IN_CHAIN_WHILE_USED;
+}
 
 /* The descriptor of the map with that name, which stays the parts'. Else -ENOENT, or -EACCES if
  * they are restricted. */
@@ -58,6 +71,7 @@ int parts_renew(struct parts *parts, struct parts *newer);
  * Takes over descriptors from anywhere, in any order, and believes only what the kernel says of
  * them. -EBADF unless they are the whole of the Pillion program with that id, and its link to that
  * interface if any. -EPROTO, with `layout_version` filled in, if its maps are not laid out as ours.
+ * Id 0 stands for any Pillion program that was loaded for a chain.
  */
 int parts_adopt(struct parts *parts, const int *descriptors, unsigned count, int ifindex,
                 uint32_t program_id);

@@ -3,6 +3,7 @@
 #include "xdp/pipeline.h"
 
 #include "cookie_layout.h"
+#include "xdp/chain/chain.h"
 #include "xdp/entry.h"
 #include "xdp/explain.h"
 #include "xdp/quiet.h"
@@ -34,6 +35,7 @@ struct pipeline {
     struct relay relay;
     int ifindex;
     int cpus;
+    bool chain_takes_pieces; /* when we came: asking takes privileges */
     struct quota addresses;
     struct quota bound_endpoints;
     uint16_t bound_on_port[LAYOUT_PORTS];
@@ -103,6 +105,7 @@ int pipeline_open(const struct pipeline_config *config, struct pipeline **pipeli
         pipeline_close(opened);
         return error;
     }
+    opened->chain_takes_pieces = chain_takes_pieces(config->ifindex);
     opened->steering = seat_table(&opened->seat);
     *pipeline = opened;
     return 0;
@@ -135,6 +138,9 @@ int pipeline_renew(struct pipeline *pipeline, const int *descriptors, unsigned c
     struct parts newer;
 
     occupant_find(pipeline->ifindex, &occupant);
+    /* Without privileges we cannot look behind a dispatcher. The maps must still be ours. */
+    if (!occupant.name[0] && pipeline->seat.parts.placement != PLACED_ALONE)
+        occupant.id = 0;
     const int error = parts_adopt(&newer, descriptors, count, pipeline->ifindex, occupant.id);
     return error ? error : parts_renew(&pipeline->seat.parts, &newer);
 }
@@ -156,7 +162,7 @@ enum pipeline_mode pipeline_mode(const struct pipeline *pipeline)
 
 bool pipeline_is_multi_buffer(const struct pipeline *pipeline)
 {
-    return pipeline->seat.parts.multi_buffer;
+    return pipeline->seat.parts.multi_buffer && pipeline->chain_takes_pieces;
 }
 
 int pipeline_add_socket(struct pipeline *pipeline, uint32_t queue, int socket)

@@ -1,6 +1,7 @@
 /* SPDX-License-Identifier: MIT */
 #include "xdp/program.h"
 
+#include "xdp/chain/chain.h"
 #include "xdp/explain.h"
 #include "xdp/occupant.h"
 #include "xdp/quiet.h"
@@ -139,27 +140,57 @@ int program_try_load(char message[PIPELINE_MESSAGE_SIZE])
     return error;
 }
 
-static int start(struct parts *parts, const struct recipe *recipe, attach_fn *attach,
+static int start_in_chain(struct parts *parts, struct recipe recipe,
+                          const struct occupant *occupant, const struct pipeline_config *config,
+                          char message[PIPELINE_MESSAGE_SIZE])
+{
+    int error = chain_check(config, message);
+    if (error)
+        return error;
+    error = load_best(recipe, parts, message);
+    if ((error == -EPERM || error == -EOPNOTSUPP) && program_try_load(message) == 0)
+        chain_explain(config->device, occupant, CHAIN_NO_EXTENSIONS, error, message);
+    if (!error)
+        error = chain_change(config, 0, parts, message);
+    if (!error && !message[0] && config->mode == PIPELINE_AUTO && parts->mode == PIPELINE_GENERIC)
+        snprintf(message, PIPELINE_MESSAGE_SIZE, "using generic XDP on %s, as its dispatcher does",
+                 config->device);
+    return error;
+}
+
+static int start(struct parts *parts, struct recipe recipe, bool stays,
                  const struct pipeline_config *config, char message[PIPELINE_MESSAGE_SIZE])
 {
-    int error = load_best(*recipe, parts, message);
-    if (!error)
-        error = attach_best(parts, attach, config, message);
+    struct occupant occupant = {0};
+    int error = 0;
+
+    parts_init(parts);
+    occupant_find(config->ifindex, &occupant);
+    if (occupant.dispatcher_id && occupant_is_pillion(&occupant)) {
+        error = chain_remove_leftover(config, &occupant, message);
+        occupant_find(config->ifindex, &occupant);
+    }
+    if (occupant.dispatcher_id)
+        recipe.placement = stays ? PLACED_IN_CHAIN : PLACED_IN_CHAIN_WHILE_USED;
+    if (!error && recipe.placement != PLACED_ALONE)
+        error = start_in_chain(parts, recipe, &occupant, config, message);
+    else if (!error && !(error = load_best(recipe, parts, message)))
+        error = attach_best(parts, stays ? attach_by_netlink : attach_by_link, config, message);
     if (error)
         parts_close(parts);
-    return error;
+    return error == -ESTALE ? -EAGAIN : error;
 }
 
 int program_start(struct parts *parts, const struct pipeline_config *config,
                   char message[PIPELINE_MESSAGE_SIZE])
 {
-    return start(parts, &(struct recipe){0}, attach_by_link, config, message);
+    return start(parts, (struct recipe){0}, false, config, message);
 }
 
 int program_start_lasting(struct parts *parts, const struct recipe *recipe,
                           const struct pipeline_config *config, char message[PIPELINE_MESSAGE_SIZE])
 {
-    return start(parts, recipe, attach_by_netlink, config, message);
+    return start(parts, *recipe, true, config, message);
 }
 
 int program_remove(int ifindex, enum pipeline_mode mode, int program)
@@ -184,7 +215,7 @@ static int replace(const struct parts *running, int program, int ifindex)
     return bpf_xdp_attach(ifindex, program, mode_flag(running->mode) | XDP_FLAGS_REPLACE, &options);
 }
 
-static int try_swap(struct parts *running, const struct parts *loaded, const struct grants *grants,
+static int try_swap(struct parts *running, struct parts *loaded, const struct grants *grants,
                     const struct pipeline_config *config, char message[PIPELINE_MESSAGE_SIZE])
 {
     if (running->descriptors[PART_PROGRAM] < 0) {
@@ -202,6 +233,8 @@ static int try_swap(struct parts *running, const struct parts *loaded, const str
         explain_load_failure(error, "", message);
     if (error)
         return error;
+    if (running->placement != PLACED_ALONE)
+        return chain_change(config, running->program_id, loaded, message);
     /* First, so that there is no moment without them. */
     error = pins_make(loaded, grants, message);
     if (error)
@@ -237,8 +270,8 @@ int program_swap_granting(struct parts *running, struct parts *loaded, const str
 int program_swap(struct parts *running, struct parts *loaded, const struct pipeline_config *config,
                  char message[PIPELINE_MESSAGE_SIZE])
 {
-    const bool stays = running->descriptors[PART_LINK] < 0;
-    const struct grants grants = stays ? pins_grants(running->program_id) : (struct grants){0};
+    const struct grants grants =
+        parts_stay(running) ? pins_grants(running->program_id) : (struct grants){0};
 
     return program_swap_granting(running, loaded, &grants, config, message);
 }

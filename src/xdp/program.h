@@ -5,11 +5,15 @@
 #include "xdp/load.h"
 #include "xdp/pins.h"
 
-/* Returns, and fills in `message`, as pipeline_open does. -EAGAIN if another was quicker. */
+/*
+ * Returns, and fills in `message`, as pipeline_open does. -EAGAIN if another was quicker. It goes
+ * behind a dispatcher if there is one, and first takes out a leftover.
+ */
 int program_start(struct parts *parts, const struct pipeline_config *config,
                   char message[PIPELINE_MESSAGE_SIZE]);
 
-/* The same by netlink, so that it stays when no process holds it. */
+/* The same by netlink, so that it stays when no process holds it. PLACED_IN_CHAIN brings a
+ * dispatcher. */
 int program_start_lasting(struct parts *parts, const struct recipe *recipe,
                           const struct pipeline_config *config,
                           char message[PIPELINE_MESSAGE_SIZE]);

@@ -2,6 +2,7 @@
 /* A program writes its own seat only, but for clearing a dead one's under the lock. */
 #include "xdp/seat.h"
 
+#include "xdp/chain/chain.h"
 #include "xdp/holders.h"
 #include "xdp/occupant.h"
 
@@ -185,6 +186,7 @@ int seat_take(struct seat *seat, const struct pipeline_config *config, int relay
         return error;
 
     struct occupant occupant = {0};
+    seat->ifindex = config->ifindex;
     occupant_find(config->ifindex, &occupant);
     error = occupant.id == seat->parts.program_id ? find_free_seat(seat, config, rival) : -ESTALE;
     /* After the queues: a predecessor on ours takes its mode with it when it goes. */
@@ -197,6 +199,15 @@ int seat_take(struct seat *seat, const struct pipeline_config *config, int relay
     return error ? error
                  : bpf_map_update_elem(seat->parts.descriptors[PART_RELAYS], &seat->number,
                                        &relay_ring, BPF_ANY);
+}
+
+/* Without privileges this fails, and the pipeline is left with no effect. */
+static void leave_chain(const struct seat *seat)
+{
+    const struct pipeline_config config = {.device = "", .ifindex = seat->ifindex};
+    char unused[PIPELINE_MESSAGE_SIZE];
+
+    chain_change(&config, seat->parts.program_id, NULL, unused);
 }
 
 static void stand_up(const struct seat *seat)
@@ -220,6 +231,8 @@ static void stand_up(const struct seat *seat)
         for (int number = 0; number < LAYOUT_SEATS; number++)
             seat->tables[number].is_followed = number < last_other;
     }
+    if (last_other < 0 && seat->parts.placement == PLACED_IN_CHAIN_WHILE_USED)
+        leave_chain(seat);
     unlock(seat);
 }
 

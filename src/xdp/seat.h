@@ -9,7 +9,8 @@ struct seat {
     struct parts parts;
     volatile struct steering *tables; /* of all seats; shared with XDP and the other programs */
     int token;                        /* an AF_XDP socket that stands for us in the map `sockets` */
-    int number;                       /* -1 until one is taken */
+    int ifindex;
+    int number; /* -1 until one is taken */
 };
 
 void seat_init(struct seat *seat);

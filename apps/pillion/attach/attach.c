@@ -60,6 +60,21 @@ static int check_room(const struct lists *lists, uint32_t capacity)
     return -ENOSPC;
 }
 
+static bool names_a_user(const struct change *change)
+{
+    return change->user != SAME_USER && change->user != 0;
+}
+
+/* Pins are filed under the pipeline's id, which only CAP_SYS_ADMIN can learn there. */
+static int refuse_user_in_chain(const char *device)
+{
+    log_line("behind a dispatcher, only root can find the pipeline on %s, so it can have no owner "
+             "and admit no user; "
+             "run commands as root, and start programs as root with --user",
+             device);
+    return -EOPNOTSUPP;
+}
+
 /* With `lists`, into maps of the new capacity. */
 static int swap(struct target *target, const struct change *change, struct lists *lists)
 {
@@ -68,6 +83,8 @@ static int swap(struct target *target, const struct change *change, struct lists
     char message[PIPELINE_MESSAGE_SIZE];
     struct parts loaded;
 
+    if (names_a_user(change) && target->parts.placement != PLACED_ALONE)
+        return refuse_user_in_chain(target->config.device);
     if (change->user != SAME_USER)
         grants.users[change->role] = change->user;
     if (lists)
@@ -101,22 +118,27 @@ static int renew(struct target *target, const struct change *change)
     return error;
 }
 
-static int start(struct target *target, const struct change *change)
+static int start(struct target *target, const struct change *change, bool leaves_room)
 {
     struct pipeline_config *config = &target->config;
     char message[PIPELINE_MESSAGE_SIZE];
-    struct recipe recipe = {0};
+    struct recipe recipe = {.placement = leaves_room ? PLACED_IN_CHAIN : PLACED_ALONE};
+    struct occupant occupant = {0};
 
+    occupant_find(config->ifindex, &occupant);
+    if (names_a_user(change) && (leaves_room || occupant.dispatcher_id))
+        return refuse_user_in_chain(config->device);
     if (!suitability_check(config))
         return -EOPNOTSUPP;
-    suitability_warn_of_restart(config->device, config->mode, "attaching");
+    if (!occupant.other_count)
+        suitability_warn_of_restart(config->device, config->mode, "attaching");
     lists_plan(&recipe, change->capacity ? change->capacity : LISTS_DEFAULT_CAPACITY);
     int error = program_start_lasting(&target->parts, &recipe, config, message);
     if (error)
         return error == -EAGAIN ? -ESTALE : fail(error, message);
     if (message[0])
         log_line("warning: %s", message);
-    if (change->user == SAME_USER || change->user == 0)
+    if (!names_a_user(change))
         return 0;
 
     /* Pins are given by a swap, so that no other command's swap can lose them. */
@@ -134,13 +156,20 @@ static int attach_once(struct target *target, const struct attachment *wanted, i
 
     target->config.mode = wanted->mode;
     if (error)
-        return error == -ENOENT ? start(target, change) : fail(-EBUSY, message);
+        return error == -ENOENT ? start(target, change, wanted->leaves_room)
+                                : fail(-EBUSY, message);
     if (!target_is_unrestricted(target))
         return -EACCES;
-    if (target->parts.descriptors[PART_LINK] >= 0) {
+    if (!parts_stay(&target->parts)) {
         log_line("the pipeline on %s belongs to the programs that run there, and goes with them; "
                  "for one that stays, stop them, attach, and start them again. 'pillion block' and "
                  "the other commands work on it as it is",
+                 wanted->device);
+        return -EBUSY;
+    }
+    if (wanted->leaves_room && target->parts.placement == PLACED_ALONE) {
+        log_line("the pipeline on %s is attached without a dispatcher; run 'pillion save' and "
+                 "'pillion detach', attach with --dispatcher, and run 'pillion restore'",
                  wanted->device);
         return -EBUSY;
     }
@@ -178,7 +207,7 @@ static int admit_once(struct target *target, const char *device, int ifindex,
         return error == -ENOENT ? 0 : fail(-EBUSY, message);
     if (!target_is_unrestricted(target))
         return -EACCES;
-    if (target->parts.descriptors[PART_LINK] >= 0)
+    if (!parts_stay(&target->parts))
         return 0;
     if (change->user || pins_grants(target->parts.program_id).users[ROLE_JOINER])
         return swap(target, change, NULL);

@@ -11,6 +11,7 @@ struct attachment {
     enum pipeline_mode mode;
     uint32_t capacity; /* of the lists */
     const char *owner; /* a user's name or number; root for none */
+    bool leaves_room;  /* brings a dispatcher if there is none */
 };
 
 /* Attaches, or swaps this build's program in. Close the target in any case. */

@@ -19,10 +19,12 @@ int attach_main(int argc, char **argv)
          .target = &wanted.owner},
         {"capacity", "N", "entries that the lists can hold together (1200000)", flag_integer,
          &capacity, .minimum = 1, .maximum = LISTS_MAX_CAPACITY},
+        {"dispatcher", NULL, "leave room for other XDP programs, behind libxdp's dispatcher",
+         flag_switch, .target = &wanted.leaves_room},
     };
     const struct command command = {
         .name = "pillion attach",
-        .synopsis = "--dev IF [--xdp native|generic] [--owner USER] [--capacity N]",
+        .synopsis = "--dev IF [--xdp native|generic] [--owner USER] [--capacity N] [--dispatcher]",
         .description = "Puts Pillion's XDP pipeline on an interface, where it stays. If it is "
                        "there already,\nthis build's program takes its place, and all that no "
                        "flag changes is kept.",

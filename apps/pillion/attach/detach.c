@@ -8,6 +8,7 @@
 #include "pillion/attach/attach.h"
 #include "pillion/attach/suitability.h"
 #include "pillion/interface.h"
+#include "xdp/chain/chain.h"
 #include "xdp/explain.h"
 #include "xdp/holders.h"
 #include "xdp/program.h"
@@ -32,11 +33,28 @@ static int refuse_link(const char *device)
     return -EBUSY;
 }
 
+static int take_out_of_chain(const struct pipeline_config *config, const struct occupant *occupant)
+{
+    char message[PIPELINE_MESSAGE_SIZE];
+
+    if (!occupant->other_count)
+        suitability_warn_of_restart(
+            config->device, occupant->generic ? PIPELINE_GENERIC : PIPELINE_NATIVE, "detaching");
+    const int error = chain_change(config, occupant->id, NULL, message);
+    if (error && error != -ESTALE)
+        log_line("%s", message);
+    return error;
+}
+
 static int take_off(const struct removal *removal)
 {
     const struct pipeline_config *config = &removal->target.config;
     const struct parts *parts = &removal->target.parts;
+    struct occupant occupant = {0};
 
+    occupant_find(config->ifindex, &occupant);
+    if (occupant.dispatcher_id)
+        return occupant.id == parts->program_id ? take_out_of_chain(config, &occupant) : -ESTALE;
     suitability_warn_of_restart(config->device, parts->mode, "detaching");
     const int error = program_remove(config->ifindex, parts->mode, removal->program);
     if (!error) {
@@ -46,7 +64,6 @@ static int take_off(const struct removal *removal)
     if (error == -EBUSY)
         return refuse_link(config->device);
 
-    struct occupant occupant = {0};
     occupant_find(config->ifindex, &occupant);
     if (occupant.id != parts->program_id)
         return -ESTALE;
@@ -96,6 +113,22 @@ static int take_off_unknown(struct removal *removal)
     return error;
 }
 
+static int take_off_leftover(const struct pipeline_config *config)
+{
+    char message[PIPELINE_MESSAGE_SIZE];
+    struct occupant occupant = {0};
+
+    occupant_find(config->ifindex, &occupant);
+    if (!occupant_is_pillion(&occupant)) {
+        log_line("%s has no pipeline, so there is nothing to detach", config->device);
+        return -ENOENT;
+    }
+    const int error = chain_remove_leftover(config, &occupant, message);
+    if (error && error != -ESTALE)
+        log_line("%s", message);
+    return error;
+}
+
 static int detach_once(struct removal *removal, const char *device, int ifindex)
 {
     const struct parts *parts = &removal->target.parts;
@@ -105,13 +138,12 @@ static int detach_once(struct removal *removal, const char *device, int ifindex)
     if (error == -EPROTO && removal->force)
         return take_off_unknown(removal);
     if (error == -ENOENT)
-        snprintf(message, sizeof(message), "%s has no pipeline, so there is nothing to detach",
-                 device);
+        return take_off_leftover(&removal->target.config);
     if (error) {
         log_line("%s", message);
         return -EBUSY;
     }
-    if (parts->descriptors[PART_LINK] >= 0)
+    if (!parts_stay(parts))
         return refuse_link(device);
     removal->program = parts->descriptors[PART_PROGRAM];
     if (removal->program < 0) {

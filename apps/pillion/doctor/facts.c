@@ -119,7 +119,7 @@ static void read_occupant(struct facts *facts)
 
     occupant_find_link(config.ifindex, &facts->occupant);
     const int error = find_parts(&config, &facts->occupant, &parts, &unused);
-    facts->pipeline_stays = !error && parts.descriptors[PART_LINK] < 0;
+    facts->pipeline_stays = !error && parts_stay(&parts);
     if (error == -EPROTO)
         explain_unknown(facts->word, &parts, facts->unknown_pipeline);
     parts_close(&parts);

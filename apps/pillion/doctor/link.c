@@ -102,6 +102,10 @@ static void check_occupant(json_t *findings, const struct facts *facts)
         with_cure(found(findings, FATAL, "xdp", "%.*s", (int)(cure - facts->unknown_pipeline),
                         facts->unknown_pipeline),
                   "%s", cure + 2);
+    } else if (occupant->dispatcher_id) {
+        found(findings, FINE, "xdp", "libxdp's dispatcher (id %u, %s mode) is attached, and %s",
+              occupant->dispatcher_id, mode,
+              is_ours ? "Pillion's pipeline is behind it" : "Pillion chains behind its programs");
     } else if (facts->pipeline_stays) {
         found(findings, FINE, "xdp",
               "Pillion's pipeline is attached in %s mode, and stays; programs join it", mode);
@@ -122,8 +126,6 @@ static void check_occupant(json_t *findings, const struct facts *facts)
         with_cure(finding, "stop what attached it, or remove it");
         if (occupant->link_id)
             with_command(finding, "bpftool link detach id %u", occupant->link_id);
-        else if (strcmp(occupant->name, "xdp_dispatcher") == 0)
-            with_command(finding, "xdp-loader unload %s --all", facts->word);
         else
             with_command(finding, "ip link set dev %s %s off", facts->word,
                          occupant->generic ? "xdpgeneric" : "xdpdrv");

@@ -24,7 +24,7 @@ struct restoration {
 
 static bool stays(const struct target *target)
 {
-    return target->parts.descriptors[PART_LINK] < 0;
+    return parts_stay(&target->parts);
 }
 
 /* One that is there keeps its mode, and a larger capacity. */
