@@ -154,7 +154,8 @@ def test_another_machine_with_the_address_is_noticed(rack, capsys):
 
 
 def test_check_records_and_warns_as_a_user_with_sudo(rack, capsys):
-    inventory = rack.inventory(dut={"ssh": "sudoer@198.18.9.1"}, far=None)
+    login = {"ssh": "sudoer@198.18.9.1", "tuning": {"governor": "performance"}}
+    inventory = rack.inventory(dut=login, far=None)
     status, output, error = lab(rack, capsys, "hw", "check", "--json", "--inventory", inventory)
     assert status == 0, error
     report = json.loads(output)
@@ -162,7 +163,9 @@ def test_check_records_and_warns_as_a_user_with_sudo(rack, capsys):
     assert (dut["kernel"], dut["driver"]) == (os.uname().release, "veth")
     assert (dut["queues"], dut["megabits"]) == (4, 10000)
     assert dut["interrupts"] == [{"number": 51 + q, "queue": q, "cpus": ANY_CORE} for q in (0, 1)]
-    for text in ("powersave", "irqbalance may move", "interrupt 51, 52 is not", "a hyperthread"):
+    assert "near: the governor" in warnings
+    assert "dut: the governor" not in warnings, "a run would see to it"
+    for text in ("irqbalance may move", "interrupt 51, 52 is not", "a hyperthread"):
         assert text in warnings
 
 

@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 
 from pillion_lab.hardware.inventory import Member
 from pillion_lab.hardware.survey import State, cpu_list
@@ -11,6 +12,21 @@ _BUSY_LOAD = 1.0
 
 def _listed(numbers: Sequence[int]) -> str:
     return ", ".join(map(str, numbers))
+
+
+def as_if_tuned(member: Member, state: State) -> State:
+    """So that nobody is advised to ask for what the inventory asks for already."""
+    tuning = member.tuning
+    governors = dict.fromkeys(map(str, member.cores), tuning.governor) if tuning.governor else {}
+    keeps_queues = member.queues in (None, state.queues)
+    return replace(
+        state,
+        governors=state.governors | governors,
+        irqbalance=[] if tuning.stop_irqbalance else state.irqbalance,
+        interrupts=[] if tuning.pin_interrupts else state.interrupts,
+        queues=member.queues or state.queues,
+        rss_table=state.rss_table if keeps_queues else [],
+    )
 
 
 def about_any_machine(member: Member, state: State) -> Iterator[str]:

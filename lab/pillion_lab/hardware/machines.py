@@ -48,6 +48,7 @@ class Machines:
         """What was undone for an earlier lab whose agent could not."""
         self._logs, self._release = logs, release
         self._holder = f"process {os.getpid()} on {socket.gethostname()} ({logs.name})"
+        self._tuned = False
         self._connected: dict[str, Machine] = {}
         if problems := [
             line for lines in at_once(self._admit, inventory.members) for line in lines
@@ -122,9 +123,12 @@ class Machines:
     def warnings(self) -> list[str]:
         lines = [*self.recovered]
         for member in self.inventory.members:
-            found = [*advice.about_any_machine(member, self.states[member.name])]
+            state = self.states[member.name]
+            if not self._tuned:
+                state = advice.as_if_tuned(member, state)
+            found = [*advice.about_any_machine(member, state)]
             if member is self.inventory.dut:
-                found += advice.about_the_dut(member, self.states[member.name])
+                found += advice.about_the_dut(member, state)
             lines += [f"{member.name}: {line}" for line in found]
         return lines
 
@@ -137,6 +141,7 @@ class Machines:
             if sources := self.inventory.spoofed_by(generator.member):
                 self._route_back(str(sources), generator)
         self.states = dict(at_once(lambda machine: (machine.name, survey(machine)), self.all))
+        self._tuned = True
 
     def _route_back(self, sources: str, generator: Machine) -> None:
         family = self.inventory.plan.family
