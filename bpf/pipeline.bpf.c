@@ -23,7 +23,8 @@ static __always_inline bool has_living_seat(void)
 
 int pillion(struct xdp_md *frame);
 
-SEC("xdp.frags")
+/* The loader asks for multi-buffer frames. With "xdp.frags", libbpf would let it do no other. */
+SEC("xdp")
 int pillion(struct xdp_md *frame)
 {
     if (needs_a_seat && !has_living_seat())

@@ -84,8 +84,8 @@ static int configure(struct bpf_object *object, const struct recipe *recipe,
     constants->stages = recipe->stages;
     constants->needs_a_seat = recipe->placement == PLACED_IN_CHAIN_WHILE_USED;
     constants->can_subtract_pointers = has_capability_or_admin(CAP_PERFMON);
-    if (recipe->single_buffer)
-        bpf_program__set_flags(entry, bpf_program__flags(entry) & ~BPF_F_XDP_HAS_FRAGS);
+    if (!recipe->single_buffer)
+        bpf_program__set_flags(entry, BPF_F_XDP_HAS_FRAGS);
 
     int error = 0;
     for (map = bpf_object__next_map(object, NULL); map && !error;

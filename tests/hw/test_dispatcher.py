@@ -28,7 +28,7 @@ class Chain:
 
     def __init__(self, testbed, build, bpffs):
         self._dut = testbed.dut
-        self._counter = build / "tests/netns/foreign.bpf.o"
+        self.counter = build / "tests/netns/foreign.bpf.o"
         self.bpffs = bpffs
         self.told = ["env", f"LIBXDP_BPFFS={bpffs}"]
 
@@ -36,7 +36,7 @@ class Chain:
         return self._dut.run([*self.told, *words]).stdout
 
     def add_counter(self, mode="native"):
-        self.run("xdp-loader", "load", "--mode", mode, "dut0", self._counter)
+        self.run("xdp-loader", "load", "--mode", mode, "dut0", self.counter)
 
     def remove(self, name):
         self.run("xdp-loader", "unload", "dut0", "--id", self.members()[name])
@@ -201,3 +201,8 @@ def test_refusals_and_what_an_unprivileged_server_leaves(build, testbed, chain, 
     guard.run("detach")
     assert chain.members() == alone
     assert_still_counts(testbed, chain)
+
+    chain.run("xdp-loader", "load", "--mode", "skb", "dut0", *[chain.counter] * 9)
+    assert "and 7 more" in (full := refusal(guard, "attach", *SMALL_LISTS))
+    assert "all 10 slots are taken" in full
+    assert chain.pinned() == [str(dut.xdp_program().id)]

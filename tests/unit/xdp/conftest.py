@@ -37,7 +37,8 @@ def make_rig(build, xdp_socket):
     with ExitStack() as stack:
 
         def make(**constants):
-            rig = Rig(stack.enter_context(BpfObject(build / "bpf/pipeline.bpf.o", constants)))
+            loaded = BpfObject(build / "bpf/pipeline.bpf.o", constants, multi_buffer=True)
+            rig = Rig(stack.enter_context(loaded))
             for address in (*HOST.values(), *SECOND.values()):
                 rig.add_endpoint(address)
             rig.set_port(PORT, ANY_IP)

@@ -16,6 +16,7 @@ from pillion_lab.waiting import wait_until
 
 pytestmark = pytest.mark.commands("setpriv", "unshare", "ethtool")
 
+BPF_F_XDP_HAS_FRAGS = 1 << 5
 IP_KEYWORDS = {"native": "xdpdrv", "generic": "xdpgeneric"}
 
 
@@ -60,6 +61,17 @@ def test_driver_without_native_xdp(testbed, open_shell):
     assert (fallen_back.error, fallen_back.mode) == (0, "generic")
     assert "using generic XDP on bridge0" in fallen_back.message
     assert "does not support XDP in native mode" in fallen_back.message
+
+
+@pytest.mark.commands("strace")
+def test_a_driver_that_refuses_is_offered_single_buffers(testbed, open_shell):
+    """Only a trace shows the flag."""
+    testbed.dut.run(["ip", "link", "add", "bridge0", "type", "bridge"])
+    trace = testbed.scratch / "trace"
+    strace = ["strace", "--trace=bpf", "--const-print-style=raw", "--output", trace]
+    open_shell("native", device="bridge0", wrapper=["env", "ASAN_OPTIONS=detect_leaks=0", *strace])
+    flags = re.findall(r'prog_flags=(\w+), prog_name="pillion"', trace.read_text())
+    assert [int(word, 0) for word in flags] == [BPF_F_XDP_HAS_FRAGS, 0]
 
 
 @pytest.mark.link(queues=4)

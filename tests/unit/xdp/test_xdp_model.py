@@ -63,7 +63,7 @@ def rings(make_ring):
 @pytest.fixture
 def bare_rig(build, privileged, rings):
     """A pipeline without ports."""
-    with BpfObject(build / "bpf/pipeline.bpf.o") as loaded:
+    with BpfObject(build / "bpf/pipeline.bpf.o", multi_buffer=True) as loaded:
         made = Rig(loaded)
         for seat, ring in rings.items():
             made.set_ring(seat, ring)
