@@ -70,6 +70,16 @@ void message_build_response(struct message *response, const struct message *body
     response->length = head_length + body->length;
 }
 
+void message_announce_keep_alive(struct message *response)
+{
+    static const char field[] = "Connection: keep-alive\r\n";
+    char *fields = (char *)memchr(response->bytes, '\n', response->length) + 1;
+
+    memmove(fields + LENGTH_OF(field), fields, response->bytes + response->length - fields);
+    memcpy(fields, field, LENGTH_OF(field));
+    response->length += LENGTH_OF(field);
+}
+
 /* Finds the line that starts with `prefix` in any case, and returns what follows the prefix. */
 static const char *find_line(const char *head, size_t length, const char *prefix)
 {
@@ -92,6 +102,20 @@ enum request_kind message_classify_request(const char *bytes, size_t length)
         memcmp(bytes + length - LENGTH_OF(blank_line), blank_line, LENGTH_OF(blank_line)) != 0)
         return REQUEST_UNFINISHED;
     return find_line(bytes, length, "connection: close") ? REQUEST_CLOSE : REQUEST_KEEP_ALIVE;
+}
+
+bool message_is_http_1_0(const char *bytes, size_t length)
+{
+    static const char version[] = " HTTP/1.0";
+    const char *line_end = memchr(bytes, '\r', length);
+
+    return line_end && (size_t)(line_end - bytes) >= LENGTH_OF(version) &&
+           memcmp(line_end - LENGTH_OF(version), version, LENGTH_OF(version)) == 0;
+}
+
+bool message_asks_for_keep_alive(const char *bytes, size_t length)
+{
+    return find_line(bytes, length, "connection: keep-alive") != NULL;
 }
 
 static enum response_verdict judge(const struct message *response, const struct message *body)

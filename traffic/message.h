@@ -29,6 +29,9 @@ void message_build_request(struct message *request, const struct url *url, bool 
  */
 void message_build_response(struct message *response, const struct message *body, bool close);
 
+/* Makes a keep-alive response fit for HTTP/1.0, where it must say so. */
+void message_announce_keep_alive(struct message *response);
+
 enum request_kind {
     REQUEST_UNFINISHED,
     REQUEST_KEEP_ALIVE,
@@ -37,6 +40,10 @@ enum request_kind {
 
 /* Judges one read by itself: a request is whatever ends in a blank line. */
 enum request_kind message_classify_request(const char *bytes, size_t length);
+
+/* Of a finished request. HTTP/1.0, which ab speaks, closes unless it asks for keep-alive. */
+bool message_is_http_1_0(const char *bytes, size_t length);
+bool message_asks_for_keep_alive(const char *bytes, size_t length);
 
 enum response_verdict {
     RESPONSE_UNFINISHED,

@@ -42,6 +42,7 @@ struct server {
     struct io_uring_buf_ring *buffer_ring;
     int returned_buffers;
     struct message keep_alive_response;
+    struct message http_1_0_response;
     struct message closing_response;
     char buffers[BUFFER_COUNT][BUFFER_SIZE];
 };
@@ -105,9 +106,8 @@ static void queue_shutdown(struct server *server, int slot)
     label(entry, UNWATCHED, slot, IOSQE_FIXED_FILE);
 }
 
-static void queue_response(struct server *server, int slot)
+static void queue_response(struct server *server, int slot, const struct message *response)
 {
-    const struct message *response = &server->keep_alive_response;
     struct io_uring_sqe *entry = next_entry(server);
 
     io_uring_prep_send(entry, slot, response->bytes, response->length, MSG_WAITALL | MSG_NOSIGNAL);
@@ -137,28 +137,44 @@ static void return_buffer(struct server *server, unsigned id)
                           io_uring_buf_ring_mask(BUFFER_COUNT), server->returned_buffers++);
 }
 
+/* NULL while the request is unfinished. */
+static const struct message *response_to(const struct server *server, const char *request,
+                                         size_t length)
+{
+    enum request_kind kind = message_classify_request(request, length);
+
+    if (kind == REQUEST_UNFINISHED)
+        return NULL;
+    if (kind == REQUEST_CLOSE)
+        return &server->closing_response;
+    if (!message_is_http_1_0(request, length))
+        return &server->keep_alive_response;
+    return message_asks_for_keep_alive(request, length) ? &server->http_1_0_response
+                                                        : &server->closing_response;
+}
+
 static void handle_receive(struct server *server, int slot, const struct io_uring_cqe *completion)
 {
     bool still_receiving = completion->flags & IORING_CQE_F_MORE;
-    enum request_kind kind = REQUEST_UNFINISHED;
+    const struct message *response = NULL;
 
     if (completion->flags & IORING_CQE_F_BUFFER) {
         unsigned id = completion->flags >> IORING_CQE_BUFFER_SHIFT;
 
         if (completion->res > 0)
-            kind = message_classify_request(server->buffers[id], completion->res);
+            response = response_to(server, server->buffers[id], completion->res);
         return_buffer(server, id);
     }
     if (completion->res <= 0 && completion->res != -ENOBUFS) {
         queue_close(server, slot);
         return;
     }
-    if (kind == REQUEST_CLOSE) {
+    if (response == &server->closing_response) {
         queue_last_response(server, slot, still_receiving);
         return;
     }
-    if (kind == REQUEST_KEEP_ALIVE)
-        queue_response(server, slot);
+    if (response)
+        queue_response(server, slot, response);
     if (!still_receiving)
         queue_receive(server, slot, RECEIVE_MORE);
 }
@@ -300,6 +316,8 @@ int main(int argc, char **argv)
 
     message_read_body(&body, options.file);
     message_build_response(&server.keep_alive_response, &body, false);
+    server.http_1_0_response = server.keep_alive_response;
+    message_announce_keep_alive(&server.http_1_0_response);
     message_build_response(&server.closing_response, &body, true);
 
     catch_stop_signals();

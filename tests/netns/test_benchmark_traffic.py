@@ -157,6 +157,17 @@ def test_uring_server_serves_whoever_closes(testbed, ending):
     assert_serves_and_closes(testbed.peer, testbed.peer.address(), ending)
 
 
+@pytest.mark.usefixtures("uring_server")
+def test_uring_server_keeps_http_1_0_alive_only_when_asked(testbed):
+    with testbed.peer.connect(testbed.peer.address(), 80) as connection:
+        for field, answer in ((b"Connection: Keep-Alive\r\n", b"keep-alive"), (b"", b"close")):
+            connection.sendall(b"GET / HTTP/1.0\r\n" + field + b"\r\n")
+            head, _, body = connection.recv(4096).partition(b"\r\n\r\n")
+            assert b"Connection: " + answer in head.split(b"\r\n")
+            assert body == BODY
+        assert connection.recv(1) == b""
+
+
 def test_probe_notices_a_wrong_body(build, testbed, file, scripted_server):
     scripted_server([[HEAD + BODY]] * 8 + [[HEAD + BODY.upper()]])
     command = [find_program("pillion-probe", build), "--expect", file, testbed.peer.url()]
