@@ -177,6 +177,10 @@ class Box(NamespaceHost):
             [*self.home.glob("cpu*/cpufreq/scaling_governor"), *self.home.glob("irq/*/*")]
         )
 
+    def times_of_tuning(self):
+        """They show even a change that was undone."""
+        return [path.stat().st_mtime_ns for path in self.tunables()]
+
     def condition(self):
         """All that a lab might leave changed."""
         script = """
@@ -259,6 +263,24 @@ class Rack:
         path = self.home / "inventory.toml"
         path.write_text("".join(f"{key} = {_toml(value)}\n" for key, value in document.items()))
         return path
+
+    @contextmanager
+    def tunnel_to(self, box):
+        """Yields the keys to log in through VXLAN on the test link, which no route shows."""
+        own = "198.18.0.254"
+        self.lab.run(["ip", "address", "add", f"{own}/24", "dev", "test"])
+        for number, (host, remote) in enumerate([(box, own), (self.lab, box.address(4))], 1):
+            script = f"""
+                link add tunnel up mtu 1400 type vxlan id 1 remote {remote} dstport 4789
+                address add 198.18.8.{number}/24 dev tunnel
+            """
+            ip("-netns", host.namespace, "-batch", "-", script=script)
+        try:
+            yield {"ssh": "198.18.8.1", "ssh_options": {"HostKeyAlias": box.management}}
+        finally:
+            for host in (box, self.lab):
+                host.run(["ip", "link", "delete", "tunnel"])
+            self.lab.run(["ip", "address", "delete", f"{own}/24", "dev", "test"])
 
     def start_lab(self, *arguments):
         env = {"PYTHONPATH": os.pathsep.join(sys.path), "TMPDIR": str(self.home)}

@@ -79,6 +79,7 @@ def test_a_file_saved_on_windows_reads_the_same(tmp_path, encoding):
         ("[run]", "[rfc2544]\nvlans = [5, 6]\n[run]", "generator needs trex or pillion-flood"),
         ("[run]", "[rfc2544]\nvlans = [5, 6]\n[run]", "rx-vlan-offload = false"),
         ("[run]", "[rfc2544]\nrest = 61\n[run]", "rfc2544.rest must be from 0 to 60, not 61"),
+        ("queues = 8", 'ssh_config = "~no one/config"', "dut.ssh_config must be"),
         ("zero_copy = true", "seconds = nan", "run.seconds must be a number"),
     ],
 )
@@ -93,6 +94,25 @@ def test_a_trex_that_floods_is_not_counted_as_a_client(tmp_path):
     (tmp_path / "alone.toml").write_text(alone)
     with pytest.raises(LabError, match="udp-flood, so one more generator needs pillion-load"):
         read_inventory(tmp_path / "alone.toml")
+
+
+def test_a_generator_with_nothing_to_send_is_refused(tmp_path):
+    only_floods = ('tools = ["ab"]', 'tools = ["nping"]')
+    assert read_inventory(changed(tmp_path, only_floods))
+    with pytest.raises(LabError, match="client1 would send nothing"):
+        read_inventory(changed(tmp_path, only_floods, (', "udp-flood"', "")))
+
+
+def test_only_the_first_generator_that_can_search_is_busy_with_it(tmp_path):
+    path = changed(
+        tmp_path,
+        (', "udp-flood"', ""),
+        ("[run]", "features.rx-vlan-offload = false\n[rfc2544]\nvlans = [5, 6]\n[run]"),
+        ('tools = ["ab"]', 'tools = ["pillion-flood"]'),
+        ('tools = ["ab", "nping"]', 'tools = ["pillion-flood"]'),
+    )
+    with pytest.raises(LabError, match=r"changed:\n  client2 would send nothing[^\n]*$"):
+        read_inventory(path)
 
 
 def test_all_mistakes_are_listed_at_once(tmp_path):

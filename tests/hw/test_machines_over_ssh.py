@@ -49,13 +49,12 @@ def lab(rack, capsys, *arguments):
 
 
 def refusal_of(rack, capsys, **changes):
-    """A change that was undone would show in a file's time."""
-    times = [path.stat().st_mtime_ns for path in rack.dut.tunables()]
+    times = rack.dut.times_of_tuning()
     arguments = ["--inventory", rack.inventory(**changes), "--results", rack.home]
     status, _, error = lab(rack, capsys, "hw", "run", *arguments)
     assert status == 1
     assert "nothing was changed" in error
-    assert [path.stat().st_mtime_ns for path in rack.dut.tunables()] == times
+    assert rack.dut.times_of_tuning() == times
     return error
 
 
@@ -124,19 +123,24 @@ def test_a_wrong_inventory_is_refused_by_name_before_any_change(rack, capsys, ch
     assert [text for text in expected if text not in error] == [], error
 
 
-def test_a_missing_tool_and_a_missing_port_are_refused(rack, capsys):
+def test_a_tunnel_a_missing_tool_and_a_missing_port_are_refused(rack, capsys):
     trex = {"tools": ["trex"], "trex_directory": "/opt/trex", "mac": "02:00:00:00:00:09"}
-    with rack.near.lacking("/usr/bin/nping"):
-        error = refusal_of(rack, capsys, far={"interface": "ffff:ff:1f.7", **trex})
+    with rack.near.lacking("/usr/bin/nping"), rack.tunnel_to(rack.dut) as login:
+        error = refusal_of(rack, capsys, dut=login, far={"interface": "ffff:ff:1f.7", **trex})
+    assert "dut: test0 carries the ssh session, through a tunnel" in error
     assert "near: nping is not installed: apt-get install nmap" in error
     assert "far: there is no PCI device ffff:ff:1f.7" in error
 
 
 def test_a_missing_trex_is_refused_before_any_tuning(rack, capsys):
     inventory = rack.inventory(near=None, far={"tools": ["trex"], "trex_directory": "/nowhere"})
-    status, _, error = lab(rack, capsys, "hw", "check", "--inventory", inventory)
+    times = rack.dut.times_of_tuning()
+    status, _, error = lab(
+        rack, capsys, "hw", "run", "--inventory", inventory, "--results", rack.home
+    )
     assert status == 1
     assert "far has no /nowhere/" in error
+    assert rack.dut.times_of_tuning() == times
 
 
 def test_another_machine_with_the_address_is_noticed(rack, capsys):
@@ -170,7 +174,7 @@ def test_check_records_and_warns_as_a_user_with_sudo(rack, capsys):
 
 
 def test_run_measures_with_every_generator(rack, capsys, tmp_path):
-    loads = ["keep-alive", "close", "udp-flood", "syn-flood"]
+    loads = ["keep-alive", "close", "udp-flood"]
     arguments = ["--inventory", rack.inventory(run={"loads": loads}), "--results", tmp_path]
     status, output, error = lab(rack, capsys, "hw", "run", "--rounds", 1, *arguments)
     assert status == 0, error
@@ -180,7 +184,7 @@ def test_run_measures_with_every_generator(rack, capsys, tmp_path):
     assert [metric.name for metric in record.metrics] == loads
     for metric in record.metrics:
         assert metric.name in output
-        assert set(metric.samples) == {"pillion", "sockets", "linux"}
+        assert set(metric.samples) == {"pillion", "io_uring", "sockets", "linux"}
     assert record.settings["mode"] == {"xdp_mode": "native", "zero_copy": False}
     found, tuned = (record.state["dut"][when] for when in ("found", "tuned"))
     assert set(found["governors"].values()) >= {"powersave"}
@@ -191,12 +195,13 @@ def test_run_measures_with_every_generator(rack, capsys, tmp_path):
     assert [s["features"]["tcp-segmentation-offload"] for s in (found, tuned)] == ["on", "off"]
 
 
-def test_the_search_counts_what_the_scrubber_returns(rack):
-    run = {"loads": ["close"], "ipv6": True}
+def test_ipv6_is_flooded_and_the_search_counts_what_the_scrubber_returns(rack):
+    run = {"loads": ["syn-flood"], "ipv6": True}
     inventory = rack.inventory(near=None, run=run, rfc2544=SHORT_SEARCH, spoofed=["fd00:f100::/32"])
     with rack.as_the_lab():
         record = measure(inventory, lambda _: True)
     assert record.failures == []
+    assert record.state["the loads"]["syn-flood on pillion, frames/s"][0] > 0
     [found] = record.state["the loads"]["rfc2544-128"]
     assert record.metrics[-1].samples == {"pillion": [found["rate"]]}
     assert any(trial["sent"] == trial["through"] > 0 for trial in found["trials"])
@@ -256,7 +261,8 @@ def test_a_second_lab_is_refused_and_ctrl_c_restores(rack, capsys):
 
 
 def test_the_machines_restore_themselves_when_the_lab_is_killed(rack):
-    start_a_long_run(rack).kill()
+    start_a_long_run(rack, lease=3600).kill()  # so that it is not the lease that restores
+    wait_until(lambda: rack.condition() == rack.as_found, "the restoration", PATIENCE)
 
 
 def test_a_machine_restores_itself_when_its_cable_is_cut(rack):

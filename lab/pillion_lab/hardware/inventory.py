@@ -149,12 +149,19 @@ def _tuning(table: Table) -> Tuning:
     return tuning
 
 
+def _file(value: Any) -> Path:
+    try:
+        return Path(toml.text(r"[^\0]+", "a file's path")(value)).expanduser()
+    except RuntimeError:
+        raise ValueError("a file's path whose ~ names a user") from None
+
+
 def _login(table: Table, beside: Path) -> Login:
-    config = table.take("ssh_config", toml.text(r"[^\0]+", "a file's path"), None)
+    config = table.take("ssh_config", _file, None)
     return Login(
         destination=table.take("ssh", _DESTINATION),
         options=table.take("ssh_options", _ssh_options, ()),
-        config=config and beside / Path(config).expanduser(),
+        config=config and beside / config,
         directory=table.take("directory", _DIRECTORY, Login.directory),
     )
 
@@ -194,7 +201,19 @@ def _contradictions(inventory: Inventory) -> list[str]:
         found.append(f"run.ipv6 needs the key ipv6 of {', '.join(lacking)}")
     if plan.zero_copy and plan.xdp == "generic":
         found.append('run.zero_copy needs run.xdp = "native"')
-    return found + _unmet_needs(inventory)
+    return found + _unmet_needs(inventory) + _idle_generators(inventory)
+
+
+def _idle_generators(inventory: Inventory) -> list[str]:
+    """Each would fail the run, and only at its end."""
+    plan, generators = inventory.plan, inventory.generators
+    used = HTTP_TOOLS + (FLOOD_TOOLS if set(plan.loads) & set(FLOODS) else ())
+    searchers = [each for each in generators if plan.rfc2544 and each.first_of(SEARCH_TOOLS)]
+    return [
+        f"{each.name} would send nothing: add a flood to run.loads, or ab to its tools"
+        for each in generators
+        if not each.first_of(used) and each not in searchers[:1]
+    ]
 
 
 def _unmet_needs(inventory: Inventory) -> list[str]:

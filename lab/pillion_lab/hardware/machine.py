@@ -54,6 +54,12 @@ class Machine(RemoteHost):
     def remove(self, path: Path) -> None:
         self.run(["rm", "-f", "--", path])
 
+    def send_there_and_back(self, size: int) -> None:
+        """Random bytes, which ssh cannot compress."""
+        path = self.scratch / f"echo-{next(self._numbers)}"
+        self._append(path, os.urandom(size), 0o600)
+        self.fetch(path)
+
     def put(self, path: Path) -> Path:
         copy = self.scratch / f"put-{next(self._numbers)}" / path.resolve().name
         if path.is_dir():

@@ -17,6 +17,8 @@ Links = dict[str, dict[str, Any]]
 _PACKAGES = {"ip": "iproute2", "ethtool": "ethtool", "ab": "apache2-utils", "nping": "nmap"}
 _DPDK_DRIVERS = ("vfio-pci", "igb_uio", "uio_pci_generic")
 _LISTENING = "0A"
+_ECHO_BYTES = 1 << 17
+_ECHOES = 3  # other traffic may coincide with one
 
 
 def missing_commands(machine: Machine, *commands: str) -> Iterator[str]:
@@ -43,6 +45,19 @@ def _session_ends(machine: Machine) -> list[str]:
     return words[::2] if len(words) == 4 and words[0] != "UNKNOWN" else []
 
 
+def _counts_the_sessions_bytes(machine: Machine, names: set[str]) -> bool:
+    """No link or route shows which way a tunnel or a relay goes, but the counters do."""
+    patterns = [f"/sys/class/net/{name}/statistics/[rt]x_bytes" for name in names]
+
+    def counts_an_echo() -> bool:
+        before = machine.files(*patterns)
+        machine.send_there_and_back(_ECHO_BYTES)
+        after = machine.files(*patterns)
+        return any(int(after[path]) - int(before[path]) >= _ECHO_BYTES for path in before)
+
+    return all(counts_an_echo() for _ in range(_ECHOES))
+
+
 def _about_the_session(machine: Machine, inventory: Inventory, links: Links) -> Iterator[str]:
     if not (ends := _session_ends(machine)):
         yield "its ssh server sets no SSH_CONNECTION, so the session's interface is unknown"
@@ -53,13 +68,19 @@ def _about_the_session(machine: Machine, inventory: Inventory, links: Links) -> 
     way_back = ["route", "get", client, "from", server, *(["oif", scope] if scope else [])]
     carriers |= {route["dev"] for route in ip_json(machine, *way_back)}
     name = machine.interface.name
-    for carrier in sorted(carriers):
-        if _and_beneath(machine, name) & _and_beneath(machine, carrier):
-            way = "" if carrier == name else f", through {carrier}"
-            yield (
-                f"{name} carries the ssh session{way}, which a test could cut: "
-                "name another interface, or log in through another"
-            )
+    stack = _and_beneath(machine, name)
+    ways = [
+        "" if carrier == name else f", through {carrier}"
+        for carrier in sorted(carriers)
+        if stack & _and_beneath(machine, carrier)
+    ]
+    if not ways and _counts_the_sessions_bytes(machine, stack):
+        ways = [", through a tunnel or a relay (or else heavy traffic of others)"]
+    for way in ways:
+        yield (
+            f"{name} carries the ssh session{way}, which a test could cut: "
+            "name another interface, or log in through another"
+        )
     for network in inventory.spoofed:
         if ip_address(client) in network:
             yield f"spoofed has {network}, which holds the ssh client's address {client}"

@@ -11,7 +11,6 @@ from pillion_lab.gate.record import PILLION
 from pillion_lab.hardware.inventory import Inventory
 from pillion_lab.hardware.machine import Machine
 from pillion_lab.hardware.machines import Machines, at_once
-from pillion_lab.hardware.plan import HTTP_TOOLS
 from pillion_lab.hardware.tuning import pin_interrupts
 from pillion_lab.host import Argument
 from pillion_lab.httpd import Httpd
@@ -30,9 +29,7 @@ def linux_servers(inventory: Inventory) -> list[str]:
     plan = inventory.plan
     connections = plan.connections * len(inventory.generators)
     fits = connections <= _URING_CONNECTIONS_A_CORE * len(inventory.dut.cores)
-    # It does not speak HTTP/1.0, as ab does.
-    understood = all(each.first_of(HTTP_TOOLS) != "ab" for each in inventory.generators)
-    return [URING, SOCKETS] if fits and understood and plan.family == 4 else [SOCKETS]
+    return [URING, SOCKETS] if fits and plan.family == 4 else [SOCKETS]
 
 
 def wait_until_reachable(machines: Machines) -> None:
