@@ -16,6 +16,8 @@ enum {
     METADATA_REQUESTS_CHECKSUM = 1 << 1
 };
 
+static const struct tx_metadata no_request = {0};
+
 static uint32_t chunk_of(const struct xsk_io *xsk, uint64_t address)
 {
     return (uint32_t)address >> __builtin_ctz(xsk->frame_size);
@@ -81,9 +83,13 @@ __attribute__((noinline)) unsigned xsk_slots_lend(struct xsk_io *xsk, struct io_
     return count;
 }
 
-static void queue_piece(struct xsk_io *xsk, const uint8_t *data, uint32_t length, uint32_t options)
+/* Zero-copy drivers read the metadata whatever the options say, so none may be left from before. */
+static void queue_piece(struct xsk_io *xsk, uint8_t *data, uint32_t length, uint32_t options,
+                        struct tx_metadata request)
 {
     uint64_t address = (uint64_t)(data - xsk->area);
+    if (xsk->metadata_size > 0)
+        memcpy(data - xsk->metadata_size, &request, sizeof(request));
     xsk->is_with_kernel[chunk_of(xsk, address)] = true;
     *xsk_ring_prod__tx_desc(&xsk->tx, xsk->tx.cached_prod++) =
         (struct xdp_desc){address, length, options};
@@ -91,13 +97,14 @@ static void queue_piece(struct xsk_io *xsk, const uint8_t *data, uint32_t length
 
 static void queue_whole(struct xsk_io *xsk, const struct io_frame *frame)
 {
-    if (frame->checksum_start) {
-        *(struct tx_metadata *)(void *)(frame->data - xsk->metadata_size) = (struct tx_metadata){
-            METADATA_REQUESTS_CHECKSUM, frame->checksum_start, TCP_CHECKSUM_AT};
-        xsk->checksum_requests++;
+    if (!frame->checksum_start) {
+        queue_piece(xsk, frame->data, frame->length, 0, no_request);
+        return;
     }
-    queue_piece(xsk, frame->data, frame->length,
-                frame->checksum_start ? XSK_DESCRIPTOR_HAS_METADATA : 0);
+    const struct tx_metadata request = {METADATA_REQUESTS_CHECKSUM, frame->checksum_start,
+                                        TCP_CHECKSUM_AT};
+    queue_piece(xsk, frame->data, frame->length, XSK_DESCRIPTOR_HAS_METADATA, request);
+    xsk->checksum_requests++;
 }
 
 static void queue_in_pieces(struct xsk_io *xsk, const struct io_frame *frame)
@@ -111,8 +118,8 @@ static void queue_in_pieces(struct xsk_io *xsk, const struct io_frame *frame)
         memmove(frame->data + i * xsk->frame_size, frame->data + i * size, i == last ? rest : size);
     for (size_t i = 0; i < last; i++)
         queue_piece(xsk, frame->data + i * xsk->frame_size, (uint32_t)size,
-                    XSK_DESCRIPTOR_CONTINUES);
-    queue_piece(xsk, frame->data + last * xsk->frame_size, rest, 0);
+                    XSK_DESCRIPTOR_CONTINUES, no_request);
+    queue_piece(xsk, frame->data + last * xsk->frame_size, rest, 0, no_request);
     xsk->sent_in_pieces++;
 }
 

@@ -11,6 +11,7 @@ foreach name, sources : {
   'offloads': [source / 'runtime/offload_choice.c'],
   'owners': [source / 'runtime/owners.c'],
   'placement': [source / 'runtime/placement.c'],
+  'slots': [source / 'io/xsk_slots.c'],
 }
   program = executable(
     name + '-test',
