@@ -67,7 +67,7 @@ def first_rounds(run, count):
 
 def play(run, baseline):
     """Stop where a testbed would. Returns the verdict and what was measured."""
-    for count in range(1, run.rounds + 1):
+    for count in (1, *LOOKS):
         if is_settled(so_far := first_rounds(run, count), baseline, Rules(), LOOKS[-1]):
             return judge(so_far, baseline, Rules()).verdict, so_far
     raise AssertionError("the gate never stopped")

@@ -96,7 +96,7 @@ def test_a_users_ratio_joins_the_targets(gate):
     assert_error(gate(None, "--require", "close/bsd=1"), "close is missing for bsd")
 
 
-@pytest.mark.parametrize(("time", "status"), [(50, PASS), (104, PASS), (106, FAIL)])
+@pytest.mark.parametrize(("time", "status"), [(50, PASS), (107, PASS), (108, FAIL)])
 def test_a_time_is_better_lower_and_needs_no_peer(gate, time, status):
     def timed(value):
         metric = Metric("lone", "µs", "lower", {"pillion": [value] * 5, "linux": [110] * 5})

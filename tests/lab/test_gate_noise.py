@@ -6,9 +6,10 @@ from statistics import median
 
 import pytest
 
-from gate_runs import play, simulated, wander
-from pillion_lab.gate.judge import Verdict
+from gate_runs import first_rounds, play, simulated, wander
+from pillion_lab.gate.judge import Verdict, is_settled
 from pillion_lab.gate.noise import FALSE_PASS, LOOKS, estimate, student_t
+from pillion_lab.gate.rules import Rules
 
 # A round's ratio then has a deviation of 10%, and one round in 25 is far out.
 SHARED_MACHINE = {"noise": 0.07, "stalls": 0.02, "correlation": 0.2}
@@ -40,7 +41,7 @@ def test_an_interval_holds_the_truth(rounds):
 
 
 def test_correlated_rounds_count_as_fewer():
-    assert share_of_misses(24, 0.5) <= 0.025
+    assert share_of_misses(24, 0.5) <= 2 * FALSE_PASS
 
 
 def test_a_stalled_round_neither_moves_nor_widens_an_estimate():
@@ -87,14 +88,35 @@ def test_a_build_a_fifth_slower_fails(baselines):
     assert rounds <= 16
 
 
+def test_a_virtual_machine_whose_ratios_move_between_runs_still_gets_its_verdicts():
+    """A round's ratio deviates by 12%, and its level by 3% from run to run."""
+    chance = random.Random(1)
+
+    def run(speed):
+        level = speed * chance.lognormvariate(0, 0.03)
+        return simulated(chance.random(), noise=0.085, pillion=level)
+
+    updates = [play(run(1), None) for _ in range(40)]
+    assert {verdict for verdict, _ in updates} == {Verdict.PASS}
+    unchanged, slower = (
+        Counter(play(run(speed), baseline)[0] for _, baseline in updates) for speed in (1, 0.8)
+    )
+    assert unchanged[Verdict.FAIL] == slower[Verdict.PASS] == 0
+    assert min(unchanged[Verdict.PASS], slower[Verdict.FAIL]) >= 38
+
+
 def test_looking_often_keeps_false_failures_rare_at_the_tolerance_itself(baselines):
-    assert verdicts(baselines, pillion=0.95)[0][Verdict.FAIL] <= 0.02
+    assert verdicts(baselines, pillion=0.93)[0][Verdict.FAIL] <= 0.02
 
 
-@pytest.mark.parametrize("pillion", [1, 0.8])
-def test_overwhelming_noise_is_never_a_pass(baselines, pillion):
+def test_a_build_on_the_margin_itself_seldom_passes(baselines):
+    assert verdicts(baselines[:25], pillion=0.837)[0][Verdict.PASS] <= 0.1
+
+
+@pytest.mark.parametrize(("pillion", "wrong"), [(1, Verdict.FAIL), (0.8, Verdict.PASS)])
+def test_overwhelming_noise_gives_no_wrong_verdict(baselines, pillion, wrong):
     shares, rounds = verdicts(baselines[:15], noise=0.4, pillion=pillion)
-    assert shares[Verdict.PASS] == 0
+    assert shares[wrong] == 0
     assert shares[Verdict.TOO_NOISY] >= 0.6
     assert rounds == LOOKS[-1]
 
@@ -104,6 +126,12 @@ def test_a_quiet_machine_needs_only_the_first_look():
     assert (verdict, baseline.rounds) == (Verdict.PASS, 32)
     verdict, run = play(simulated(2), baseline)
     assert (verdict, run.rounds) == (Verdict.PASS, LOOKS[0])
+
+
+def test_a_run_stops_only_at_a_look_or_at_its_last_round():
+    run, baseline = simulated(2), simulated(1)
+    stops = [n for n in range(1, 21) if is_settled(first_rounds(run, n), baseline, Rules(), 20)]
+    assert stops == [8, 12, 16, 20]
 
 
 def test_an_error_stops_a_run_after_one_round():

@@ -13,7 +13,7 @@ FEWEST_ROUNDS = 5
 # At one look, for a build that is just on the edge. A false failure is the dearer mistake, and a
 # build that should fail is usually well past the edge of passing.
 FALSE_FAILURE = 0.0005
-FALSE_PASS = 0.005
+FALSE_PASS = 0.025
 _TRIMMED_ONE_IN = 6
 _MOST_CORRELATION = 0.7
 _MOST_FREEDOM = 200

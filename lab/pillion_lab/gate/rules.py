@@ -35,8 +35,8 @@ STRONG_FLOOR = Ratio("keep-alive", LINUX, http.STRONG_FLOOR.bound, server=FLOOR)
 
 @dataclass(frozen=True)
 class Rules:
-    tolerance: float = 0.05
-    """The share by which a run may be worse than its baseline."""
+    tolerance: float = 0.07
+    """The share by which a run may be worse than its baseline. It covers drift between runs."""
     margin: float = 0.1
     """The share by which a passing run might still be worse than a limit."""
     own_ratios: Sequence[Ratio] = ()
