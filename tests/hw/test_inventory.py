@@ -54,6 +54,7 @@ def test_a_file_saved_on_windows_reads_the_same(tmp_path, encoding):
         ("version = 1", "version = true", "version must be a whole number"),
         ("version = 1", "version = ", "is not TOML: Invalid value (at line 4"),
         ('"paper"', '"../paper"', "name must be"),
+        ('"paper"', '"Zürich"', "name must be 1 to 64 ASCII letters"),
         ("driver =", "drivr =", "dut.drivr is unknown: did you mean driver?"),
         ("governor =", "Governer =", "dut.tuning.Governer is unknown: did you mean governor?"),
         ("[run]", "[zzz]", "zzz is unknown: use version, name"),

@@ -21,14 +21,14 @@ _SPOOFABLE = (
     *("198.18.0.0/15", "10.0.0.0/8", "172.16.0.0/12", "192.168.0.0/16"),
     *("2001:2::/48", "fc00::/7"),
 )
-_NAME = toml.text(r"\w[\w.-]{0,63}", "up to 64 letters, digits and _.-, starting with no . or -")
+_NAME = toml.text(r"\w[\w.-]{0,63}", "1 to 64 ASCII letters, digits and _.-, with no . or - first")
 _DESTINATION = toml.text(
     r"(ssh://)?(\w[\w.+-]*@)?[\w\[:][\w.:%\[\]-]*", "[user@]host or ssh://[user@]host[:port]"
 )
 _INTERFACE = toml.text(r"\w[\w.-]{0,14}", "an interface's name")
 _PCI_ADDRESS = toml.text(r"[0-9a-f]{4}(:[0-9a-f]{2}){2}\.[0-7]", "a PCI address, as 0000:3b:00.0")
 _MAC = toml.text(r"[0-9a-fA-F]{2}(:[0-9a-fA-F]{2}){5}", "a MAC address, as 02:00:00:00:00:01")
-_DIRECTORY = toml.text(r"/[\w./+-]*", "an absolute path of letters, digits and _./+-")
+_DIRECTORY = toml.text(r"/[\w./+-]*", "an absolute path of ASCII letters, digits and _./+-")
 
 
 @dataclass(frozen=True)
