@@ -111,7 +111,7 @@ def test_a_counter_that_counts_other_traffic_is_an_error(testbed):
     search = Search(drain=0, rest=0, lateness=1)
     sender, load = BuiltinFlood(testbed.peer), LOADS["udp-flood"]
     with pytest.raises(LabError, match="stop other traffic"):
-        trials_with(sender, load, target_in(testbed), search, received_twice)(20, 0.1)
+        trials_with(sender, load, target_in(testbed), search, received_twice)(10, 0.1)
 
 
 TREX = pytest.param("trex", "scrubber", marks=pytest.mark.outside("TRex", variable="PILLION_TREX"))
@@ -166,7 +166,8 @@ def test_the_commands_print_what_happened():
         ("rfc2544 --frames 63", "64 to 9018 bytes"),
         ("rfc2544 --frames http-close", "no packet load"),
         ("rfc2544 --line-rate fast", "such as 10G"),
-        ("rfc2544 --generator nping", "--through guard"),
+        ("rfc2544 --generator nping --through guard", "use pillion-flood or trex"),
+        ("traffic send udp", "these are: udp-flood"),
         ("rfc2544 --resolution 0", "resolution must be from"),
     ],
 )

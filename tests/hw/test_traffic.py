@@ -61,6 +61,7 @@ def test_the_flood_takes_any_size_and_a_tag(testbed):
     testbed.peer.run(["ip", "link", "set", testbed.peer.interface.name, "mtu", 1500])
     with pytest.raises(LabError, match="MTU"):
         generator.send(UDP_FLOOD.sized(1600), target, Pace(60, count=1))
+    assert [each.command for each in testbed.peer.processes if each.running] == []
 
 
 @pytest.mark.link(delay=0.001)

@@ -11,12 +11,12 @@ from described import FRAMES, PACKET_LOADS, check_packet_load
 from pillion_lab.errors import LabError
 from pillion_lab.flood import let_xdp_tx_arrive, route_spoofed
 from pillion_lab.guard import Guard
-from pillion_lab.traffic import devices
+from pillion_lab.traffic import devices, trex_server
 from pillion_lab.traffic.generator import Pace
 from pillion_lab.traffic.loads import LOADS
 from pillion_lab.traffic.target import target_in
 from pillion_lab.traffic.trex import Trex, TrexOptions
-from pillion_lab.traffic.trex_server import configuration
+from pillion_lab.traffic.trex_server import TrexServer, configuration
 from pillion_lab.waiting import wait_until
 
 pytestmark = [
@@ -149,3 +149,12 @@ def test_a_running_server_is_used_and_not_taken_from_another_user(testbed, optio
     trex.close()
     assert server.running
     server.kill()
+
+
+def test_an_idle_server_ends_by_itself_and_fails_nothing(testbed, options, monkeypatch):
+    monkeypatch.setattr(trex_server, "_IDLE_SECONDS", 1)
+    mac = testbed.dut.interface.mac
+    server = TrexServer(testbed.peer, options, [], stateful=False, next_mac=mac, seconds=1)
+    wait_until(lambda: not server.process.running, "TRex to end", 60)
+    server.stop()
+    testbed.finish_processes()

@@ -9,6 +9,7 @@ from pillion_lab.host import Host
 from pillion_lab.testbed import LinkOptions
 from pillion_lab.traffic.catalogue import GENERATORS
 from pillion_lab.traffic.generator import Generator
+from pillion_lab.traffic.loads import Load, PacketLoad
 from pillion_lab.traffic.trex import Trex, TrexOptions
 
 _HEADER_AND_FCS = 18
@@ -47,5 +48,6 @@ def chosen_generator(name: str, host: Host, arguments: argparse.Namespace) -> Ge
     return generator
 
 
-def mtu_for(frame_sizes: Iterable[int]) -> int:
-    return max(LinkOptions.mtu, *(size - _HEADER_AND_FCS for size in frame_sizes))
+def mtu_for(loads: Iterable[Load]) -> int:
+    sizes = [size for load in loads if isinstance(load, PacketLoad) for size, _ in load.mix]
+    return max(LinkOptions.mtu, max(sizes, default=0) - _HEADER_AND_FCS)

@@ -3,6 +3,7 @@
 import json
 import signal
 import time
+from collections.abc import Callable
 from dataclasses import replace
 from typing import Any
 
@@ -37,9 +38,13 @@ class Listener:
         self._process = host.start([*_command(host, "listen", target), "-d", seconds])
         self._process.wait_for_line("listening")
 
-    def complete(self, report: Report) -> Report:
-        time.sleep(self._drain)
-        self._process.stop()
+    def complete(self, read: Callable[[], Report]) -> Report:
+        """Add to the sender's report, and end also if there is none."""
+        try:
+            report = read()
+            time.sleep(self._drain)
+        finally:
+            self._process.stop()
         heard = _result(self._process)
         return replace(report, returned=heard["returned"], answered=heard["answered"])
 
@@ -71,7 +76,6 @@ class BuiltinFlood(Generator):
 
         def read() -> Report:
             result = _result(process)
-            sent = Report(result["sent"], result["seconds"], errors=result["refused"])
-            return listener.complete(sent)
+            return Report(result["sent"], result["seconds"], errors=result["refused"])
 
-        return Run([process], pace, read, signal.SIGTERM)
+        return Run([process], pace, lambda: listener.complete(read), signal.SIGTERM)

@@ -1,12 +1,13 @@
 """What is sent, whoever sends it: the checkout's traffic/loads.toml, or its installed copy."""
 
-import tomllib
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
+from functools import cached_property
 from pathlib import Path
-from typing import Literal
+from typing import Any, Literal
 
 from pillion_lab.errors import LabError
+from pillion_lab.hardware import tables as toml
 from pillion_lab.host import Family
 from pillion_lab.programs import checkout
 
@@ -16,6 +17,7 @@ LONGEST_FRAME = 9018
 _FORMAT = 1
 _MOST_SIZES = 16
 _MOST_WEIGHT = 1024
+_MOST_CONNECTIONS = 20_000  # ab takes no more
 _UDP_HEADERS: Mapping[Family, int] = {4: 14 + 20 + 8, 6: 14 + 40 + 8}
 
 
@@ -37,7 +39,9 @@ class PacketLoad:
 
     def __post_init__(self) -> None:
         if (self.protocol == "udp") != bool(self.mix):
-            raise ValueError(f"{self.name}: a UDP load has frame sizes, and no other has")
+            raise ValueError("a UDP load has a mix of frame sizes, and no other has")
+        if self.tcp_options and self.protocol != "syn":
+            raise ValueError("only SYNs have tcp_options")
         for size, weight in self.mix:
             if not SHORTEST_FRAME <= size <= LONGEST_FRAME or weight < 1:
                 raise ValueError(
@@ -81,19 +85,73 @@ class HttpLoad:
 Load = PacketLoad | HttpLoad
 
 
-def _read_loads() -> dict[str, Load]:
-    root = checkout()
-    path = (root / "traffic" if root else Path(__file__).parent / "data") / "loads.toml"
-    document = tomllib.loads(path.read_text(encoding="utf-8-sig"))
-    if document.get("format") != _FORMAT:
-        raise LabError(f"{path} is not of format {_FORMAT}: install the lab again")
+def _mix(value: Any) -> tuple[tuple[int, int], ...]:
+    if type(value) is not list or not all(
+        type(pair) is list and [*map(type, pair)] == [int, int] for pair in value
+    ):
+        raise ValueError("pairs of a size and a weight, such as [[64, 7], [594, 4]]")
+    return tuple(map(tuple, value))
+
+
+def _packet_fields(table: toml.Table) -> dict[str, Any]:
+    return {
+        "protocol": table.take("protocol", toml.one_of(("udp", "syn"))),
+        "mix": table.take("mix", _mix, ()),
+        "tcp_options": table.take("tcp_options", toml.flag, False),
+    }
+
+
+def _http_fields(table: toml.Table) -> dict[str, Any]:
+    return {
+        "keep_alive": table.take("keep_alive", toml.flag),
+        "connections": table.take("connections", toml.whole(1, _MOST_CONNECTIONS)),
+    }
+
+
+def read_loads(path: Path) -> dict[str, Load]:
+    problems: list[str] = []
+    document = toml.Table(toml.read_toml(path), "", problems)
+    if document.take("format", toml.whole(1, 1000), None) != _FORMAT:
+        raise LabError(f"{path} must say format = {_FORMAT}")
     loads: dict[str, Load] = {}
-    for name, fields in document["packets"].items():
-        mix = tuple((size, weight) for size, weight in fields.pop("mix", ()))
-        loads[name] = PacketLoad(name, mix=mix, **fields)
-    for name, fields in document["http"].items():
-        loads[name] = HttpLoad(name, **fields)
+    kinds = (("packets", PacketLoad, _packet_fields), ("http", HttpLoad, _http_fields))
+    for key, kind, read_fields in kinds:
+        section = document.table(key)
+        for name in section.values:
+            known, table = len(problems), section.table(name)
+            description = table.take("description", toml.text(".+", "a line of text"))
+            fields = read_fields(table)
+            table.reject_unknown_keys()
+            if name in loads:
+                section.complain(name, "has the name of a packet load")
+            if len(problems) == known:
+                try:
+                    loads[name] = kind(name, description, **fields)
+                except ValueError as error:
+                    section.complain(name, f"is wrong: {error}")
+    document.reject_unknown_keys()
+    if problems:
+        raise LabError(f"{path}: {'; '.join(problems)}")
     return loads
 
 
-LOADS: Mapping[str, Load] = _read_loads()
+class _Loads(Mapping[str, Load]):
+    """Read when first used, so that a mistake in the file stops only the commands that need it."""
+
+    @cached_property
+    def _loads(self) -> dict[str, Load]:
+        root = checkout()
+        directory = root / "traffic" if root else Path(__file__).parent / "data"
+        return read_loads(directory / "loads.toml")
+
+    def __getitem__(self, name: str) -> Load:
+        return self._loads[name]
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._loads)
+
+    def __len__(self) -> int:
+        return len(self._loads)
+
+
+LOADS: Mapping[str, Load] = _Loads()

@@ -100,6 +100,6 @@ class Nping(Generator):
 
         def read() -> Report:
             counts, times = zip(*map(_read, processes), strict=True)
-            return listener.complete(Report(sum(counts), max(times)))
+            return Report(sum(counts), max(times))
 
-        return Run(processes, pace, read, signal.SIGINT)
+        return Run(processes, pace, lambda: listener.complete(read), signal.SIGINT)

@@ -21,9 +21,7 @@ from pillion_lab.traffic.arguments import (
     require_trex_directory,
 )
 from pillion_lab.traffic.builtin import BuiltinFlood
-from pillion_lab.traffic.catalogue import GENERATORS
 from pillion_lab.traffic.loads import LOADS, PacketLoad
-from pillion_lab.traffic.nping import Nping
 from pillion_lab.traffic.rfc2544 import (
     FRAME_SIZES,
     RunTrial,
@@ -35,8 +33,10 @@ from pillion_lab.traffic.rfc2544 import (
     trials_with,
 )
 from pillion_lab.traffic.target import target_in
+from pillion_lab.traffic.trex import Trex
 from pillion_lab.veth import veth_testbed
 
+_SEARCHERS = (BuiltinFlood.name, Trex.name)
 _QUICK = Search(seconds=0.5, confirm_seconds=2, drain=0.1, rest=0, resolution=0.02, lateness=0.05)
 _TIMES_AND_SHARES = {
     "seconds": "the length of a trial",
@@ -68,12 +68,9 @@ def _loads(text: str) -> dict[str, PacketLoad]:
     assert isinstance(udp, PacketLoad)
     loads = {}
     for word in map(str.strip, text.split(",")):
-        try:
-            load = udp.sized(int(word)) if word.isdecimal() else LOADS.get(word)
-        except ValueError as error:
-            raise argparse.ArgumentTypeError(str(error)) from None
+        load = udp.sized(int(word)) if word.isdecimal() else LOADS.get(word)
         if not isinstance(load, PacketLoad):
-            raise argparse.ArgumentTypeError(f"{word!r} is no size in bytes, and no packet load")
+            raise ValueError(f"--frames: {word!r} is no size in bytes, and no packet load")
         loads[word] = load
     return loads
 
@@ -90,7 +87,6 @@ def add_parser(commands: "argparse._SubParsersAction[argparse.ArgumentParser]") 
     )
     add(
         "--frames",
-        type=_loads,
         default=",".join(map(str, FRAME_SIZES)),
         metavar="A,B",
         help="sizes in bytes, or packet loads such as imix (default: %(default)s)",
@@ -114,9 +110,10 @@ def _announced(label: str, run: RunTrial, rate: int, seconds: float) -> Trial:
     return trial
 
 
-def _on_veth(name: str, search: Search, arguments: argparse.Namespace) -> dict[str, _Row]:
-    loads: Mapping[str, PacketLoad] = arguments.frames
-    mtu = mtu_for([0, *(size for load in loads.values() for size, _ in load.mix)])
+def _on_veth(
+    name: str, loads: Mapping[str, PacketLoad], search: Search, arguments: argparse.Namespace
+) -> dict[str, _Row]:
+    mtu = mtu_for(loads.values())
     require_commands("ethtool")
     rows = {}
     with veth_testbed(LinkOptions(mtu=mtu, rate=arguments.bottleneck)) as testbed:
@@ -167,18 +164,18 @@ def _print_json(rows: Mapping[str, _Row], settings: Mapping[str, object]) -> Non
 def _command(arguments: argparse.Namespace) -> bool:
     require_trex_directory(arguments)
     name = arguments.generator or BuiltinFlood.name
-    for load in arguments.frames.values():
-        if not GENERATORS[name].supports(load):
-            arguments.reject(f"{name} cannot send {load.name}: see `pillion-lab traffic list`")
-    if name == Nping.name and arguments.through == "scrubber":
-        arguments.reject("nping cannot tag frames for the scrubber: add --through guard")
+    if name not in _SEARCHERS:
+        arguments.reject(
+            f"{name} cannot send frames at an exact rate: use {' or '.join(_SEARCHERS)}"
+        )
     given = {key: getattr(arguments, key) for key in _TIMES_AND_SHARES}
     try:
+        loads = _loads(arguments.frames)
         changes = {key: value for key, value in given.items() if value is not None}
         search = replace(_QUICK if arguments.quick else Search(), **changes)
     except ValueError as error:
         arguments.reject(str(error))
-    rows = _on_veth(name, search, arguments)
+    rows = _on_veth(name, loads, search, arguments)
     if arguments.json:
         settings = {
             key: getattr(arguments, key) for key in ("through", "family", "xdp", "bottleneck")

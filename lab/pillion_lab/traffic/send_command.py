@@ -31,7 +31,7 @@ def add_parser(commands: "argparse._SubParsersAction[argparse.ArgumentParser]") 
     send = verbs.add_parser("send", help="send a load to pillion-httpd on a veth testbed")
     send.set_defaults(command=_send, reject=send.error)
     add = send.add_argument
-    add("load", choices=LOADS, metavar="LOAD", help="see `traffic list`")
+    add("load", metavar="LOAD", help="see `traffic list`")
     add("--rate", type=int, metavar="N", help="frames or requests a second (default: flat out)")
     add("--seconds", type=float, default=2, metavar="S", help="at most (default: %(default)s)")
     add("--count", type=int, metavar="N", help="end after so many frames or requests")
@@ -60,7 +60,7 @@ def _sized(load: Load, size: int | None) -> Load:
 
 def _on_veth(name: str, load: Load, pace: Pace, arguments: argparse.Namespace) -> Report:
     require_commands("ethtool")
-    with veth_testbed(LinkOptions(mtu=mtu_for([arguments.size or 0]))) as testbed:
+    with veth_testbed(LinkOptions(mtu=mtu_for([load]))) as testbed:
         with chosen_generator(name, testbed.peer, arguments) as generator:
             (root := testbed.scratch / "site").mkdir()
             (root / "page").write_bytes(bytes(_PAGE_BYTES))
@@ -74,6 +74,8 @@ def _on_veth(name: str, load: Load, pace: Pace, arguments: argparse.Namespace) -
 
 def _send(arguments: argparse.Namespace) -> bool:
     require_trex_directory(arguments)
+    if arguments.load not in LOADS:
+        arguments.reject(f"{arguments.load!r} is no load; these are: {', '.join(LOADS)}")
     try:
         load = _sized(LOADS[arguments.load], arguments.size)
         pace = Pace(arguments.seconds, arguments.rate, arguments.count)

@@ -37,10 +37,10 @@ if [ "$interface" ]; then
 fi
 mount -t tmpfs trex /run
 printf '%s\\n' "$config" >/run/trex.yaml
-echo isolated
 "$@" --cfg /run/trex.yaml 9<&- &
 # TRex's status is 255 also after an orderly end.
 trap 'kill $!; wait; exit 0' TERM
+echo isolated
 wait $!
 """
 _ISOLATE = 'exec unshare --net --mount sh -e -c "$0" trex "$@" 9</proc/self/ns/net'
@@ -143,3 +143,5 @@ class TrexServer:
     def stop(self) -> None:
         if self.process.running:
             self.process.stop()
+        elif time.monotonic() > self._useful_until:
+            self.process.wait()  # it was left idle and ended by itself, which is no failure
