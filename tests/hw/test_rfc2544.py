@@ -12,7 +12,9 @@ import pytest
 import pillion_lab
 from pillion_lab.cli import main
 from pillion_lab.errors import LabError
+from pillion_lab.traffic import send_command
 from pillion_lab.traffic.builtin import BuiltinFlood
+from pillion_lab.traffic.generator import Report
 from pillion_lab.traffic.loads import LOADS
 from pillion_lab.traffic.rfc2544 import (
     FRAME_SIZES,
@@ -176,3 +178,10 @@ def test_wrong_usage_is_named(words, complaint, capsys, monkeypatch):
     with pytest.raises(SystemExit, match="2"):
         main(words.split())
     assert complaint in capsys.readouterr().err
+
+
+def test_requests_that_all_fail_are_a_failure_and_an_unanswered_flood_is_not(monkeypatch, capsys):
+    monkeypatch.setenv("PATH", os.environ["PATH"])
+    monkeypatch.setattr(send_command, "_on_veth", lambda *_: Report(sent=5, seconds=1))
+    assert [main(["traffic", "send", name]) for name in ("http-close", "imix")] == [1, 0]
+    assert "none of the 5 requests" in capsys.readouterr().err

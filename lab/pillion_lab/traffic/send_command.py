@@ -98,4 +98,6 @@ def _send(arguments: argparse.Namespace) -> bool:
         )
     if not report.sent:
         raise LabError(f"{name} sent nothing: give it more --seconds")
+    if not isinstance(load, PacketLoad) and not report.answered:
+        raise LabError(f"none of the {report.sent:,} requests succeeded")
     return True
