@@ -51,13 +51,16 @@ struct offers offers_read(int ifindex)
     return offers;
 }
 
-/* No interface tells it, and trying would change the MTU. */
+/*
+ * No interface tells it, and trying would change the MTU. virtio_net in Linux 6.1 accepts more, but
+ * then drops what does not fit a page together with its own header.
+ */
 uint32_t offers_single_buffer_mtu(int ifindex)
 {
     static const struct {
         const char *driver;
         uint32_t mtu;
-    } known[] = {{"i40e", 3046}, {"igb", 3046}, {"veth", 3506}, {"virtio_net", 3506}};
+    } known[] = {{"i40e", 3046}, {"igb", 3046}, {"veth", 3506}, {"virtio_net", 3494}};
     struct ethtool_drvinfo info = {.cmd = ETHTOOL_GDRVINFO};
     char name[IF_NAMESIZE];
 

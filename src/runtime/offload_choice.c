@@ -64,5 +64,7 @@ struct offload_choice offloads_choose(const struct offload_facts *facts)
         pieces = 1;
     uint64_t longest = (uint64_t)pieces * (facts->frame_size - XSK_HEADROOM);
     choice.largest_mtu = (uint32_t)min_u64(longest, IO_LONGEST_FRAME) - ETHERNET_HEADER;
+    if (pieces == 1 && facts->single_buffer_mtu > 0)
+        choice.largest_mtu = min_u32(choice.largest_mtu, facts->single_buffer_mtu);
     return choice;
 }

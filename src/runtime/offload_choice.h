@@ -12,6 +12,7 @@ struct offload_facts {
     bool kernel_has_metadata;
     bool pipeline_takes_pieces;
     uint32_t frame_size;
+    uint32_t single_buffer_mtu; /* the driver's limit in native mode, or 0 */
     /* The rest is known once the worker's sockets are open. */
     bool has_packet_sender;
     bool has_metadata;

@@ -23,6 +23,8 @@ void offloads_prepare(struct pillion_worker *worker, struct xsk_config *config)
             .pipeline_takes_pieces = pipeline_is_multi_buffer(stack->pipeline),
             .frame_size = stack->frame_size,
         };
+        if (pipeline_mode(stack->pipeline) == PIPELINE_NATIVE)
+            facts->single_buffer_mtu = offers_single_buffer_mtu(stack->device.index);
     }
     bool wants_metadata = offloads_want_metadata(facts);
     bool by_kernel = facts->wanted == PILLION_CHECKSUM_KERNEL;

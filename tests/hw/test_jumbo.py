@@ -30,7 +30,7 @@ def largest_native_mtu(platform):
     """None where the driver takes long frames in several buffers."""
     if platform.nic == "igb":
         return 3046
-    return 3506 if platform.kernel == "6.1" else None
+    return 3494 if platform.kernel == "6.1" else None
 
 
 @pytest.mark.ci(kernels=("newest",), nics=("virtio",))

@@ -66,6 +66,10 @@ static void the_mtu_keeps_to_the_descriptors_that_a_frame_may_have(void **state)
     facts.multi_buffer = false;
     assert_int_equal(offloads_choose(&facts).largest_mtu, 3826);
     assert_non_null(strstr(offloads_choose(&facts).why_no_multi_buffer, "zero-copy"));
+    facts.single_buffer_mtu = 3494;
+    assert_int_equal(offloads_choose(&facts).largest_mtu, 3494);
+    facts.multi_buffer = true;
+    assert_int_equal(offloads_choose(&facts).largest_mtu, 16370);
 
     facts = capable_nic;
     facts.zero_copy = false;
