@@ -9,6 +9,7 @@
 #include "host/generic_netlink.h"
 
 #include <linux/ethtool.h>
+#include <stdio.h>
 #include <string.h>
 #include <sys/sysinfo.h>
 
@@ -40,10 +41,15 @@ static unsigned linux_sending_queues(int ifindex)
     return error ? 0 : count;
 }
 
-unsigned device_xdp_only_queues(const struct device *device)
+static bool is_virtio(const char *name)
 {
     struct ethtool_drvinfo info = {.cmd = ETHTOOL_GDRVINFO};
-    if (!ask_driver(device->name, &info) || strcmp(info.driver, "virtio_net") != 0)
+    return ask_driver(name, &info) && strcmp(info.driver, "virtio_net") == 0;
+}
+
+unsigned device_xdp_only_queues(const struct device *device)
+{
+    if (!is_virtio(device->name))
         return 0;
     unsigned present = device_receive_queues(device->name);
     unsigned lasting = linux_sending_queues(device->index);
@@ -51,4 +57,20 @@ unsigned device_xdp_only_queues(const struct device *device)
         return present - min_u32(lasting, present);
     unsigned cpus = (unsigned)get_nprocs_conf();
     return present > cpus ? cpus : 0;
+}
+
+/* With more queues than CPUs, the driver takes for granted that it could add its own. */
+bool device_xdp_tx_overruns(const char *name, char why[XDP_OVERRUN_TEXT_SIZE])
+{
+    if (!is_virtio(name))
+        return false;
+    struct channels channels = device_channels(name);
+    unsigned cpus = (unsigned)get_nprocs_conf();
+    if (channels.receive <= cpus || channels.receive + cpus <= channels.most_receive)
+        return false;
+    (void)snprintf(why, XDP_OVERRUN_TEXT_SIZE,
+                   "with more queues than CPUs and too few to spare, virtio_net can crash the "
+                   "kernel when XDP sends; for native mode, run 'ethtool -L %s combined %u'",
+                   name, cpus);
+    return true;
 }

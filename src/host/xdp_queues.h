@@ -4,5 +4,15 @@
 
 #include "host/device.h"
 
+enum {
+    XDP_OVERRUN_TEXT_SIZE = 256
+};
+
 /* How many of the device's last queues are such. Only while the program is attached. */
 unsigned device_xdp_only_queues(const struct device *device);
+
+/*
+ * Whether native XDP_TX would make the driver use queues that it does not have. Only while no
+ * program is attached. If so, `why` gets the cause and the cure.
+ */
+bool device_xdp_tx_overruns(const char *name, char why[XDP_OVERRUN_TEXT_SIZE]);

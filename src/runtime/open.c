@@ -1,5 +1,6 @@
 /* SPDX-License-Identifier: MIT */
 /* Starts the stack on an interface, and stops it. */
+#include "host/xdp_queues.h"
 #include "io/xsk.h"
 #include "runtime/bypass.h"
 #include "runtime/joining.h"
@@ -121,6 +122,7 @@ static int attach(struct pillion *stack, const struct pillion_options *options)
         [PILLION_XDP_NATIVE] = PIPELINE_NATIVE,
         [PILLION_XDP_GENERIC] = PIPELINE_GENERIC,
     };
+    char hazard[XDP_OVERRUN_TEXT_SIZE];
     struct pipeline_config config = {
         .device = stack->device.name,
         .ifindex = stack->device.index,
@@ -128,6 +130,7 @@ static int attach(struct pillion *stack, const struct pillion_options *options)
         .single_buffer_mtu = offers_single_buffer_mtu(stack->device.index),
         .mode =
             options->flags & PILLION_REQUIRE_ZERO_COPY ? PIPELINE_NATIVE : modes[options->xdp_mode],
+        .native_hazard = device_xdp_tx_overruns(stack->device.name, hazard) ? hazard : NULL,
         .drop_udp = options->flags & PILLION_DROP_UDP,
         .shares_ports = stack->shares_ports,
         .first_queue = options->first_queue,

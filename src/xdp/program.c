@@ -181,16 +181,38 @@ static int start(struct parts *parts, struct recipe recipe, bool stays,
     return error == -ESTALE ? -EAGAIN : error;
 }
 
+static int start_safely(struct parts *parts, struct recipe recipe, bool stays,
+                        const struct pipeline_config *config, char message[PIPELINE_MESSAGE_SIZE])
+{
+    struct occupant occupant = {0};
+
+    if (config->native_hazard)
+        occupant_find(config->ifindex, &occupant);
+    if (!config->native_hazard || config->mode == PIPELINE_GENERIC || occupant.id)
+        return start(parts, recipe, stays, config, message);
+
+    struct pipeline_config generic = *config;
+    const bool may_fall_back = config->mode == PIPELINE_AUTO;
+    generic.mode = PIPELINE_GENERIC;
+    parts_init(parts);
+    const int error = may_fall_back ? start(parts, recipe, stays, &generic, message) : -EOPNOTSUPP;
+    if (!error || !may_fall_back)
+        snprintf(message, PIPELINE_MESSAGE_SIZE, "%s XDP on %s: %s",
+                 may_fall_back ? "using generic" : "cannot use native", config->device,
+                 config->native_hazard);
+    return error;
+}
+
 int program_start(struct parts *parts, const struct pipeline_config *config,
                   char message[PIPELINE_MESSAGE_SIZE])
 {
-    return start(parts, (struct recipe){0}, false, config, message);
+    return start_safely(parts, (struct recipe){0}, false, config, message);
 }
 
 int program_start_lasting(struct parts *parts, const struct recipe *recipe,
                           const struct pipeline_config *config, char message[PIPELINE_MESSAGE_SIZE])
 {
-    return start(parts, *recipe, true, config, message);
+    return start_safely(parts, *recipe, true, config, message);
 }
 
 int program_remove(int ifindex, enum pipeline_mode mode, int program)

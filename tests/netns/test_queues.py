@@ -31,7 +31,8 @@ def shape(queues, workers):
 
 @pytest.mark.commands("curl")
 @pytest.mark.parametrize("workers", [shape(4, 1), shape(1, 2), shape(4, 2), shape(2, 4)])
-@pytest.mark.matrix(xdp_mode="native", workers=2)
+@pytest.mark.matrix(nics=("igb",), xdp_mode="native", workers=2)
+@pytest.mark.matrix(nics=("virtio",), xdp_mode="native", workers=4)
 def test_every_connection_is_served(testbed, start_httpd, site, workers):
     httpd = start_httpd(site, "--cores", workers)
     with ExitStack() as stack:

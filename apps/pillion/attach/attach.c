@@ -8,6 +8,7 @@
 #include "common/log.h"
 #include "guard/lists/lists.h"
 #include "guard/plan.h"
+#include "host/xdp_queues.h"
 #include "pillion/attach/suitability.h"
 #include "pillion/interface.h"
 #include "xdp/explain.h"
@@ -133,7 +134,10 @@ static int start(struct target *target, const struct change *change, bool leaves
     if (!occupant.other_count)
         suitability_warn_of_restart(config->device, config->mode, "attaching");
     lists_plan(&recipe, change->capacity ? change->capacity : LISTS_DEFAULT_CAPACITY);
-    int error = program_start_lasting(&target->parts, &recipe, config, message);
+    char hazard[XDP_OVERRUN_TEXT_SIZE];
+    struct pipeline_config checked = *config;
+    checked.native_hazard = device_xdp_tx_overruns(config->device, hazard) ? hazard : NULL;
+    int error = program_start_lasting(&target->parts, &recipe, &checked, message);
     if (error)
         return error == -EAGAIN ? -ESTALE : fail(error, message);
     if (message[0])

@@ -5,6 +5,7 @@
 
 #include "common/log.h"
 #include "host/route.h"
+#include "host/xdp_queues.h"
 #include "pillion/attach/suitability.h"
 #include "pillion/block/lockout.h"
 #include "pillion/text.h"
@@ -108,11 +109,27 @@ bool hazards_takes_traffic(const struct programs *programs)
     return programs->actions & ~(1U << ACTION_PASS);
 }
 
+static bool spares_kernel(const struct programs *programs)
+{
+    const struct facts *sender = programs->exit;
+    char why[XDP_OVERRUN_TEXT_SIZE];
+
+    if (programs->mode == PIPELINE_GENERIC || !hazards_takes_traffic(programs))
+        return true;
+    if (sender->occupant.id || !device_xdp_tx_overruns(sender->device.name, why))
+        sender = programs->entry;
+    if (!device_xdp_tx_overruns(sender->device.name, why))
+        return true;
+    log_line("cannot use native XDP on %s: %s, or give --xdp generic", sender->device.name, why);
+    return false;
+}
+
 bool hazards_permit(const struct programs *programs, bool force)
 {
     const struct facts *entry = programs->entry;
 
-    if (!is_free(entry) || (hazards_takes_traffic(programs) && !spares_operator(entry, force)))
+    if (!is_free(entry) || !spares_kernel(programs) ||
+        (hazards_takes_traffic(programs) && !spares_operator(entry, force)))
         return false;
     suitability_warn_of_restart(entry->device.name, programs->mode, "attaching and detaching");
     if (programs->exit != entry && !programs->exit->occupant.id)
