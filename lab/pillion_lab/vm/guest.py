@@ -5,6 +5,7 @@ import json
 import re
 import select
 import socket
+import time
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import replace
@@ -27,10 +28,12 @@ from pillion_lab.workspace import Workspace, open_workspace
 MODPROBE = "/run/guest/modprobe"
 _LOOPBACK = Interface("lo", "00:00:00:00:00:00", "127.0.0.1", "::1")
 _QUOTED_LINES = 80
+_STUCK_SECONDS = 30
 _MARK = "pillion-lab: console check"
 _TROUBLE = re.compile(
     r"WARNING:|BUG:|Oops|Kernel panic|Call Trace:|NETDEV WATCHDOG|blocked for more than"
 )
+_SHOW_STUCK_TASKS = "echo 8 >/proc/sys/kernel/printk; echo w >/proc/sysrq-trigger"
 _QUIET_SWITCH = """
     echo 1 >/proc/sys/net/ipv6/conf/default/disable_ipv6
     for filter in /proc/sys/net/bridge/bridge-nf-call-*; do
@@ -120,6 +123,20 @@ class Guest:
             wait_until(lambda: mark in self.console, "the console", self.options.patience)
         except LabError as error:
             raise LabError(f"{error}\n{self.last_words()}") from None
+
+    def run_or_give_up(self, command: list[str]) -> None:
+        """Run a command, whatever its status. If it hangs, the guest's use is over."""
+        process = self.machine.start(command)
+        deadline = time.monotonic() + _STUCK_SECONDS
+        while process.running:
+            if time.monotonic() > deadline:
+                # A task that is stuck in a driver cannot be killed, only shown.
+                self.machine.run(["sh", "-c", _SHOW_STUCK_TASKS])
+                self._flush_console()
+                self.channel.close()
+                raise LabError(f"stuck in the guest: {process.describe()}\n{self.last_words()}")
+            time.sleep(0.02)
+        self.machine.processes.remove(process)
 
     def monitor(self, command: str, **arguments: object) -> Any:
         """A command of QEMU's machine protocol: monitor("set_link", name="nic0", up=False)."""

@@ -79,7 +79,7 @@ def _give_back_nics(guest: Guest, namespace: str, nics: Sequence[int]) -> None:
         script = f"for pid in $(ip netns pids {namespace}); do kill -KILL $pid; done\n"
         for address in map(pci_address, nics):
             script += f"echo {address} >/sys/bus/pci/devices/{address}/driver/unbind\n"
-        guest.machine.run(["sh", "-c", f"{script}ip netns delete {namespace}"], check=False)
+        guest.run_or_give_up(["sh", "-c", f"{script}ip netns delete {namespace}"])
 
 
 def _bridge(guest: Guest, nics: Sequence[int], mtu: int) -> None:
