@@ -28,6 +28,7 @@ from pillion_lab.workspace import Workspace, open_workspace
 MODPROBE = "/run/guest/modprobe"
 _LOOPBACK = Interface("lo", "00:00:00:00:00:00", "127.0.0.1", "::1")
 _QUOTED_LINES = 80
+_BOOT_SECONDS = 180
 _STUCK_SECONDS = 30
 _MARK = "pillion-lab: console check"
 _TROUBLE = re.compile(
@@ -95,8 +96,9 @@ class Guest:
         ip("-netns", self.switch.namespace, "-batch", "-", script=script)
 
         name = f"the guest with Linux {self.release}"
-        self.channel = Channel(name, stream, self.last_words, patience=options.patience)
+        self.channel = Channel(name, stream, self.last_words, patience=_BOOT_SECONDS)
         release.callback(self.channel.close)
+        self.channel.patience = options.patience
         self.machine = RemoteHost("guest", _LOOPBACK, home, self.channel)
         self.machine.run([MODPROBE, "--all", "veth", *{DRIVERS[nic.model] for nic in options.nics}])
         self.check_console()

@@ -21,6 +21,9 @@ _KVM_VERDICT = re.compile(
 _KERNEL_OPTIONS = (
     # Level 5 lets warnings through to the console.
     "console=ttyS0 loglevel=5 printk.devkmsg=on panic=-1 oops=panic no_timer_check "
+    # QEMU's emulation can abort if one CPU sizes PCI devices while another uses its APIC.
+    # vm/init starts the other CPUs.
+    "maxcpus=1 "
     # These only slow a guest that runs our tests.
     "mitigations=off init_on_alloc=0 cryptomgr.notests rcupdate.rcu_expedited=1"
 )
