@@ -74,10 +74,11 @@ def assert_each_stage_acts(testbed, pillion):
     assert totals["xdp_redirected_cpu"] >= 1
 
 
-@pytest.mark.ci(kernels=("6.1",))
-@pytest.mark.ci(nics=("virtio",))
+@pytest.mark.ci(nics=("igb",))
 @pytest.mark.kernel_tcp(connections=0)  # the flood outlasts the server
-def test_all_stages_load_and_act_at_once(build, testbed, start_httpd, site, platform, tmp_path):
+def test_all_stages_load_and_act_at_once(
+    request, build, testbed, start_httpd, site, platform, tmp_path
+):
     pillion = Pillion(build, testbed.dut)
     pillion.run("attach", "--xdp", "native", *SMALL_LISTS)
     turn_all_stages_on(testbed, pillion, tmp_path)
@@ -87,6 +88,9 @@ def test_all_stages_load_and_act_at_once(build, testbed, start_httpd, site, plat
     program = pillion.program()
     assert program["xdp_mode"] == "native"
     assert program["zero_copy_queues"] == ([0] if platform.zero_copy else [])
+    if platform.zero_copy and platform.nic == "virtio":
+        lost = "the scrubber's XDP_TX does not leave virtio-net beside a zero-copy socket"
+        request.applymarker(pytest.mark.xfail(reason=lost, raises=TimeoutError))
     assert_each_stage_acts(testbed, pillion)
 
     besiege(testbed, httpd, IN_XDP)

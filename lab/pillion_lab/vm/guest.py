@@ -135,6 +135,7 @@ class Guest:
                 # A task that is stuck in a driver cannot be killed, only shown.
                 self.machine.run(["sh", "-c", _SHOW_STUCK_TASKS])
                 self._flush_console()
+                self._console_checked = len(self.console)  # this error tells it
                 self.channel.close()
                 raise LabError(f"stuck in the guest: {process.describe()}\n{self.last_words()}")
             time.sleep(0.02)

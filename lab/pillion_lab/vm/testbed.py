@@ -77,7 +77,9 @@ def _take_nics(guest: Guest, namespace: str, nics: Sequence[int], options: LinkO
 def _give_back_nics(guest: Guest, namespace: str, nics: Sequence[int]) -> None:
     if guest.channel.connected:
         script = f"for pid in $(ip netns pids {namespace}); do kill -KILL $pid; done\n"
-        for address in map(pci_address, nics):
+        for place, address in enumerate(map(pci_address, nics)):
+            # virtio-net never finishes unbinding while it has the queues that it added for XDP.
+            script += f"ip -netns {namespace} link set dut{place} xdp off\n"
             script += f"echo {address} >/sys/bus/pci/devices/{address}/driver/unbind\n"
         guest.run_or_give_up(["sh", "-c", f"{script}ip netns delete {namespace}"])
 
