@@ -42,7 +42,7 @@ def fetch_from_the_peer(build, testbed, site):
         yield json.loads(counters.read_text())["counters"]
 
 
-@pytest.mark.guest(nics=("igb",))
+@pytest.mark.guest(kernels=("newest",), nics=("igb",))  # in 6.1 and 6.12, igb hides its key
 @pytest.mark.ci(kernels=("newest",), nics=("igb",))
 @pytest.mark.link(queues=WORKERS)
 def test_a_known_table_spares_every_hand_over(build, platform, testbed, start_httpd):
