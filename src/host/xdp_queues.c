@@ -59,6 +59,11 @@ unsigned device_xdp_only_queues(const struct device *device)
     return present > cpus ? cpus : 0;
 }
 
+bool device_has_added_no_queue(const char *name, int ifindex)
+{
+    return linux_sending_queues(ifindex) >= device_receive_queues(name);
+}
+
 /* With more queues than CPUs, the driver takes for granted that it could add its own. */
 bool device_xdp_tx_overruns(const char *name, char why[XDP_OVERRUN_TEXT_SIZE])
 {

@@ -16,3 +16,6 @@ unsigned device_xdp_only_queues(const struct device *device);
  * program is attached. If so, `why` gets the cause and the cure.
  */
 bool device_xdp_tx_overruns(const char *name, char why[XDP_OVERRUN_TEXT_SIZE]);
+/* Under XDP, that verdict counts the driver's own queues too. This rules them out, from Linux 6.8.
+ */
+bool device_has_added_no_queue(const char *name, int ifindex);

@@ -131,6 +131,7 @@ static int attach(struct pillion *stack, const struct pillion_options *options)
         .mode =
             options->flags & PILLION_REQUIRE_ZERO_COPY ? PIPELINE_NATIVE : modes[options->xdp_mode],
         .native_hazard = device_xdp_tx_overruns(stack->device.name, hazard) ? hazard : NULL,
+        .hazard_is_certain = device_has_added_no_queue(stack->device.name, stack->device.index),
         .drop_udp = options->flags & PILLION_DROP_UDP,
         .shares_ports = stack->shares_ports,
         .first_queue = options->first_queue,

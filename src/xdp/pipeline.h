@@ -42,6 +42,7 @@ struct pipeline_config {
     uint32_t single_buffer_mtu; /* for messages: the driver's limit in native mode, or 0 */
     enum pipeline_mode mode;
     const char *native_hazard; /* unless NULL, why the first program must not be native */
+    bool hazard_is_certain;    /* it also holds behind a dispatcher that is attached */
     bool drop_udp;
     bool shares_ports; /* with others that do: each takes the frames of its own queues */
     uint32_t first_queue;

@@ -188,11 +188,13 @@ static int start_safely(struct parts *parts, struct recipe recipe, bool stays,
 
     if (config->native_hazard)
         occupant_find(config->ifindex, &occupant);
-    if (!config->native_hazard || config->mode == PIPELINE_GENERIC || occupant.id)
+    /* A dispatcher dictates the mode, and its other programs may never send. */
+    const bool is_forced = occupant.dispatcher_id && !occupant.generic && config->hazard_is_certain;
+    if (!config->native_hazard || config->mode == PIPELINE_GENERIC || (occupant.id && !is_forced))
         return start(parts, recipe, stays, config, message);
 
     struct pipeline_config generic = *config;
-    const bool may_fall_back = config->mode == PIPELINE_AUTO;
+    const bool may_fall_back = config->mode == PIPELINE_AUTO && !is_forced;
     generic.mode = PIPELINE_GENERIC;
     parts_init(parts);
     const int error = may_fall_back ? start(parts, recipe, stays, &generic, message) : -EOPNOTSUPP;

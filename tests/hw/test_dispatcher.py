@@ -206,3 +206,17 @@ def test_refusals_and_what_an_unprivileged_server_leaves(build, testbed, chain, 
     assert "and 7 more" in (full := refusal(guard, "attach", *SMALL_LISTS))
     assert "all 10 slots are taken" in full
     assert chain.pinned() == [str(dut.xdp_program().id)]
+
+
+@pytest.mark.guest(kernels=("6.12", "newest"), nics=("virtio",))
+@pytest.mark.link(queues=4)
+def test_no_slot_is_taken_where_sending_would_crash_the_kernel(build, testbed, chain):
+    dut = testbed.dut
+    chain.add_counter()
+    before = chain.members()
+    serve = [dut.program("pillion-httpd", build), "--root", testbed.scratch]
+    for command in (serve, [dut.program("pillion", build), "attach"]):
+        refused = dut.run([*command, "--dev", "dut0"], check=False)
+        assert refused.returncode == 1
+        assert "can crash the kernel when XDP sends" in refused.stderr
+    assert chain.members() == before

@@ -137,6 +137,7 @@ static int start(struct target *target, const struct change *change, bool leaves
     char hazard[XDP_OVERRUN_TEXT_SIZE];
     struct pipeline_config checked = *config;
     checked.native_hazard = device_xdp_tx_overruns(config->device, hazard) ? hazard : NULL;
+    checked.hazard_is_certain = device_has_added_no_queue(config->device, config->ifindex);
     int error = program_start_lasting(&target->parts, &recipe, &checked, message);
     if (error)
         return error == -EAGAIN ? -ESTALE : fail(error, message);
