@@ -59,6 +59,11 @@ unsigned device_xdp_only_queues(const struct device *device)
     return present > cpus ? cpus : 0;
 }
 
+bool device_loses_xdp_tx_in_zero_copy(const char *name)
+{
+    return is_virtio(name);
+}
+
 bool device_has_added_no_queue(const char *name, int ifindex)
 {
     return linux_sending_queues(ifindex) >= device_receive_queues(name);

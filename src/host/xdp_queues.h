@@ -19,3 +19,6 @@ bool device_xdp_tx_overruns(const char *name, char why[XDP_OVERRUN_TEXT_SIZE]);
 /* Under XDP, that verdict counts the driver's own queues too. This rules them out, from Linux 6.8.
  */
 bool device_has_added_no_queue(const char *name, int ifindex);
+
+/* Whether XDP_TX fails on a queue that has a zero-copy socket. */
+bool device_loses_xdp_tx_in_zero_copy(const char *name);

@@ -37,7 +37,7 @@ void floods_join(struct pillion_worker *worker, struct tcp_config *config,
         floods->sequence_key = config->sequence_key;
         floods->cookie_key = config->cookie_key;
         floods->trusts_unfinished_checksums = config->trust_unfinished_checksums;
-        floods->stay_in_workers = options->flags & PILLION_WORKER_COOKIES;
+        floods->stay_in_workers |= (options->flags & PILLION_WORKER_COOKIES) != 0;
     }
     config->sequence_key = floods->sequence_key;
     config->cookie_key = floods->cookie_key;

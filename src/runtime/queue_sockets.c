@@ -1,6 +1,7 @@
 /* SPDX-License-Identifier: MIT */
 /* A worker's sockets: on the queues that it starts with, and on those that are added later. */
 #include "host/ethtool.h"
+#include "host/xdp_queues.h"
 #include "io/packet.h"
 #include "runtime/worker.h"
 
@@ -139,6 +140,8 @@ int queues_open(struct pillion_worker *worker)
         return error;
     }
     stack->frames_are_limited |= config.queue_count > 0 && !outcome.multi_buffer;
+    if (outcome.zero_copy && device_loses_xdp_tx_in_zero_copy(stack->device.name))
+        stack->floods.stay_in_workers = true;
     if (worker->index == 0)
         report_mode(stack, &outcome);
     return offloads_settle(worker, &config, &outcome);

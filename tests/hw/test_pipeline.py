@@ -10,7 +10,7 @@ from attached import SMALL_LISTS
 from deployed import assert_serves_anew, httpd_command, start_listening
 from onward import Pillion, cable, ip
 from pillion_lab.flood import route_spoofed
-from siege import IN_XDP, SMALLEST, besiege
+from siege import IN_WORKER, IN_XDP, SMALLEST, besiege
 from staging import PRELUDE, compile_stage
 
 pytestmark = [
@@ -42,8 +42,19 @@ def turn_all_stages_on(testbed, pillion, directory):
     pillion.run("block add", BLOCKED)
     pillion.run("rule add", "drop", "--proto", "udp", "--sport", RULED_PORT)
     pillion.run("stage load", compile_stage(directory / "stage.bpf.o", STAGE))
-    pillion.run("scrub add", DIRTY_VLAN, CLEAN_VLAN, "--next-hop", testbed.peer.interface.mac)
+    next_hop = testbed.peer.interface.mac
+    warnings = pillion.run("scrub add", DIRTY_VLAN, CLEAN_VLAN, "--next-hop", next_hop).stderr
     pillion.run("spread", "--cpus", 1)
+    return warnings
+
+
+def assert_scrubs(testbed):
+    link = Ether(src=testbed.peer.interface.mac, dst=testbed.dut.interface.mac)
+    transit = ip(4) / UDP() / b"in transit, and long enough to need no padding"
+    with cable(testbed.peer) as wire:
+        wire.send(link / Dot1Q(vlan=DIRTY_VLAN) / transit)
+        returned = Ether(wire.receive_until(b"in transit")[-1])
+    assert (returned[Dot1Q].vlan, bytes(returned[Dot1Q].payload)) == (CLEAN_VLAN, bytes(transit))
 
 
 def assert_each_stage_acts(testbed, pillion):
@@ -60,11 +71,6 @@ def assert_each_stage_acts(testbed, pillion):
             wire.send(link / ip(4, src=source, dst=dut.address()) / UDP(sport=port, dport=7) / b"?")
         assert service.recvfrom(16) == (b"?", (FREE, FREE_PORT))
 
-        transit = ip(4) / UDP() / b"in transit, and long enough to need no padding"
-        wire.send(link / Dot1Q(vlan=DIRTY_VLAN) / transit)
-        returned = Ether(wire.receive_until(b"in transit")[-1])
-    assert (returned[Dot1Q].vlan, bytes(returned[Dot1Q].payload)) == (CLEAN_VLAN, bytes(transit))
-
     [interface] = pillion.json("status")["interfaces"]
     assert interface["guard"]["stages"] == ["lists", "rules", "user", "scrub", "spread"]
     [interface] = pillion.json("stats", "--interval", 0)["interfaces"]
@@ -76,37 +82,42 @@ def assert_each_stage_acts(testbed, pillion):
 
 @pytest.mark.ci(nics=("igb",))
 @pytest.mark.kernel_tcp(connections=0)  # the flood outlasts the server
-def test_all_stages_load_and_act_at_once(
-    request, build, testbed, start_httpd, site, platform, tmp_path
-):
+def test_all_stages_load_and_act_at_once(build, testbed, start_httpd, site, platform, tmp_path):
     pillion = Pillion(build, testbed.dut)
     pillion.run("attach", "--xdp", "native", *SMALL_LISTS)
-    turn_all_stages_on(testbed, pillion, tmp_path)
+    warnings = turn_all_stages_on(testbed, pillion, tmp_path)
+    assert_scrubs(testbed)
     route_spoofed(testbed)
     httpd = start_httpd(site, *SMALLEST)
     assert_serves_anew(testbed.peer, testbed.dut.address())
     program = pillion.program()
     assert program["xdp_mode"] == "native"
     assert program["zero_copy_queues"] == ([0] if platform.zero_copy else [])
-    if platform.zero_copy and platform.nic == "virtio":
-        lost = "the scrubber's XDP_TX does not leave virtio-net beside a zero-copy socket"
-        request.applymarker(pytest.mark.xfail(reason=lost, raises=TimeoutError))
     assert_each_stage_acts(testbed, pillion)
+    loses_xdp_tx = platform.zero_copy and platform.nic == "virtio"
+    assert ("loses what XDP sends" in warnings) == loses_xdp_tx
+    if not loses_xdp_tx:
+        assert_scrubs(testbed)
 
-    besiege(testbed, httpd, IN_XDP)
+    besiege(testbed, httpd, IN_WORKER if loses_xdp_tx else IN_XDP)
     for family in (4, 6):
         assert_serves_anew(testbed.peer, testbed.dut.address(family))
     assert httpd.counters()["syn_cookies_accepted"] >= 1
 
 
 @pytest.mark.guest(kernels=("newest",), nics=("igb",))
-@pytest.mark.xfail(reason="the verifier then refuses the rules' stage", raises=AssertionError)
-def test_all_stages_load_and_act_without_cap_perfmon(build, testbed, xdp_mode, tmp_path):
+def test_without_cap_perfmon_lists_work_and_rules_name_it(build, testbed, xdp_mode):
     # Without CAP_SYS_ADMIN, which would stand in for it, a command must borrow the pipeline.
-    start_listening(testbed.dut, [*NO_PERFMON, *httpd_command(build, testbed, "--xdp", xdp_mode)])
-    turn_all_stages_on(testbed, Pillion(build, testbed.dut, NO_PERFMON), tmp_path)
-    assert_serves_anew(testbed.peer, testbed.dut.address())
-    assert_each_stage_acts(testbed, Pillion(build, testbed.dut))
+    dut = testbed.dut
+    start_listening(dut, [*NO_PERFMON, *httpd_command(build, testbed, "--xdp", xdp_mode)])
+    Pillion(build, dut, NO_PERFMON).run("block add", BLOCKED)
+    command = [dut.program("pillion", build), "rule", "add", "--dev", "dut0", "drop"]
+    refused = dut.run([*NO_PERFMON, *command, "--proto", "udp", "--sport", RULED_PORT], check=False)
+    assert refused.returncode == 1
+    assert "lacks CAP_PERFMON" in refused.stderr
+    [interface] = Pillion(build, dut).json("status")["interfaces"]
+    assert interface["guard"]["stages"] == ["lists"]
+    assert_serves_anew(testbed.peer, dut.address())
 
 
 @pytest.mark.guest(kernels=("6.1",), nics=("igb",))

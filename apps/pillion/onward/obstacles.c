@@ -31,6 +31,14 @@ static void cure_stripping(json_t *finding, const struct facts *facts)
 
 static void check_way_out(json_t *findings, const struct facts *facts)
 {
+    if (strcmp(facts->driver, "virtio_net") == 0 && !facts->occupant.generic &&
+        facts->tells_features && facts->features & FEATURE_ZERO_COPY)
+        with_command(
+            found(findings, WARNING, "link",
+                  "%s loses what XDP sends while a program has the queue in zero-copy mode",
+                  facts->device.name),
+            "pillion detach --dev %s; pillion attach --dev %s --xdp generic", facts->word,
+            facts->word);
     if (!is_veth(facts) || facts->occupant.generic ||
         (facts->tells_features && facts->features & FEATURE_TAKES_FRAMES))
         return;
