@@ -146,3 +146,22 @@ def test_commands_and_sockets_are_in_the_named_namespace(privileged, agent, tmp_
             listener.listen()
             with testbed.peer.connect(dut.address(), 7):
                 assert listener.accept()[1][0] == testbed.peer.address()
+
+
+def test_an_end_whose_answer_ctrl_c_cut_off_is_told_again(host, monkeypatch):
+    process = host.start(["sh", "-c", "echo last words; exit 3"])
+    call = host.channel.call
+
+    def interrupted(method, *arguments, **options):
+        while call(method, *arguments, **options)[0] is None:
+            pass
+        raise KeyboardInterrupt
+
+    with monkeypatch.context() as patch:
+        patch.setattr(host.channel, "call", interrupted)
+        with pytest.raises(KeyboardInterrupt):
+            process.wait()
+    host.run(["true"])
+    assert (process.wait(), process.stdout) == (3, "last words\n")
+    host.run(["true"])
+    assert len(list(host.channel.directory.glob("*.out"))) == 1

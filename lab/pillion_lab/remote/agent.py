@@ -201,7 +201,15 @@ class Agent:
                 }
             )
 
-    def start(self, command: list[str], env: dict[str, str], cpus: list[int]) -> list[int]:
+    def start(
+        self, command: list[str], env: dict[str, str], cpus: list[int], heard_of: list[int]
+    ) -> list[int]:
+        """Ctrl-C can cut an answer off, so a child stays until the lab has heard of its end."""
+        for number in heard_of:
+            with self._changing:
+                ended = self._children.pop(number)
+            for log in ended.logs:
+                log.unlink()
         if cpus:
             os.sched_setaffinity(0, cpus)  # of this thread alone, from which the child inherits it
         number = next(self._numbers)
@@ -218,12 +226,9 @@ class Agent:
         output = [self.read(str(log), offsets[index]) for index, log in enumerate(child.logs)]
         if status is not None:
             with self._changing:
-                del self._children[number]
                 if not child.has_survivors():
                     self._groups.pop(child.process.pid, None)
                     self._write_journal()
-            for log in child.logs:
-                log.unlink()
         return [status, *output]
 
     def send_signal(self, number: int, signal_number: int) -> None:

@@ -39,6 +39,8 @@ class Channel:
         self.patience = patience
         self._stream = stream
         self._explain = explain
+        self.ended: list[int] = []
+        """The agent's children that it may forget."""
         self._numbers = itertools.count()
         self._waiting: dict[int, Future[dict[str, Any]]] = {}
         self._writing = threading.Lock()
@@ -71,6 +73,13 @@ class Channel:
         finally:
             del self._waiting[number]
         return self._value_of(answer)
+
+    def take_ended(self) -> list[int]:
+        taken = []
+        with suppress(IndexError):  # other threads take and add too
+            while True:
+                taken.append(self.ended.pop())
+        return taken
 
     def close(self) -> None:
         self._break("was closed")

@@ -32,7 +32,8 @@ class RemoteChild(Child):
         self._status: int | None = None
         self._asking = threading.Lock()
         try:
-            self._number, self.pid = channel.call("start", command, dict(env), cpus)
+            ended = channel.take_ended()
+            self._number, self.pid = channel.call("start", command, dict(env), cpus, ended)
         except OSError as error:
             raise LabError(f"cannot run {command[0]} on {channel.name}: {error.strerror}") from None
         for log in self.logs:
@@ -58,6 +59,8 @@ class RemoteChild(Child):
                 with log.open("ab") as file:
                     file.write(data)
             self._status = status
+            if status is not None:
+                self._channel.ended.append(self._number)
 
     def send_signal(self, number: int) -> None:
         self._ask_if_running("send_signal", number)
