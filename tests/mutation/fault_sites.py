@@ -26,7 +26,7 @@ _CALL_FLIPS = {
 # What needs the preprocessor or GNU C: attributes, container_of's type, and a list of X macros.
 _BEYOND_GRAMMAR = re.compile(
     rb"__always_inline|__noinline|__attribute__\(\((fallthrough|aligned\(\d+\))\)\)"
-    rb"|struct(?= \w+,)|\w+\(X\)(?=\n)"
+    rb"|struct(?= \w+,)|\w+\(X\)(?=\n)|EACH_SLOT\(\w+\)"
 )
 _JUMPS = ("break_statement", "continue_statement", "goto_statement", "return_statement")
 

@@ -4,7 +4,6 @@ import signal
 import socket
 import time
 from contextlib import ExitStack, closing
-from types import SimpleNamespace
 
 import pytest
 from scapy.layers.inet import TCP, IPOption_NOP
@@ -127,10 +126,9 @@ def test_a_handshake_outlives_its_key_in_a_time_namespace(testbed, site):
     dut = testbed.dut
     shift = int(10 * PERIOD - time.monotonic() % PERIOD - 2)
     unshare = ["unshare", "--time", "--monotonic", shift]
-    shifted = SimpleNamespace(
-        interface=dut.interface, start=lambda command, cpus: dut.start([*unshare, *command])
+    server = Httpd(
+        dut, site, testbed.scratch, xdp_mode="native", arguments=SMALLEST, before=unshare
     )
-    server = Httpd(shifted, site, testbed.scratch, xdp_mode="native", arguments=SMALLEST)
     besiege(testbed, server, IN_XDP)
 
     with closing(Actor(testbed)) as client:

@@ -41,6 +41,7 @@ static void wrong_options_are_refused_with_the_cause(void **state)
     assert_true(open_with(options) < 0);
     assert_non_null(strstr(rig.last_error, "allow copy mode"));
 
+    options.xdp_mode = PILLION_XDP_NATIVE;
     options.checksum_offload = PILLION_CHECKSUM_KERNEL;
     assert_int_equal(open_with(options), -EINVAL);
     assert_non_null(strstr(rig.last_error, "only in copy mode"));

@@ -74,6 +74,19 @@ static void an_old_kernel_does_not_tell_of_a_veths_peer(void **state)
     assert_finding(scrubbing(), NULL, NULL);
 }
 
+static void virtio_loses_what_xdp_sends_in_zero_copy_mode(void **state)
+{
+    (void)state;
+    strcpy(nic.driver, "virtio_net");
+    nic.tells_features = true;
+    assert_finding(scrubbing(), NULL, NULL);
+    nic.features |= FEATURE_ZERO_COPY;
+    assert_finding(scrubbing(), "warning",
+                   "pillion detach --dev eth0; pillion attach --dev eth0 --xdp generic");
+    nic.occupant.generic = true;
+    assert_finding(scrubbing(), NULL, NULL);
+}
+
 static void spreading_must_not_cut_off_vlan_devices(void **state)
 {
     (void)state;
@@ -102,6 +115,7 @@ int main(void)
     const struct CMUnitTest tests[] = {
         cmocka_unit_test_setup(a_vlan_filter_needs_a_device_or_promiscuity, describe_plain_nic),
         cmocka_unit_test_setup(an_old_kernel_does_not_tell_of_a_veths_peer, describe_plain_nic),
+        cmocka_unit_test_setup(virtio_loses_what_xdp_sends_in_zero_copy_mode, describe_plain_nic),
         cmocka_unit_test_setup(spreading_must_not_cut_off_vlan_devices, describe_plain_nic),
         cmocka_unit_test_setup(jumbo_frames_matter_only_with_zero_copy, describe_plain_nic),
     };
