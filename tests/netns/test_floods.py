@@ -46,7 +46,9 @@ def assert_clients_are_served(testbed, server, count=5, family=4):
 
 @pytest.mark.commands("curl", "nping")
 @pytest.mark.parametrize("xdp_mode", ["native", "generic"])
-@pytest.mark.matrix(xdp_mode="native")
+# In zero-copy mode on virtio-net the workers answer, which tests/hw/test_pipeline.py checks.
+@pytest.mark.matrix(xdp_mode="native", nics=("igb",))
+@pytest.mark.matrix(xdp_mode="native", kernels=("6.1", "6.12"))
 def test_xdp_answers_real_clients(testbed, serve, site, xdp_mode):
     # Generic XDP sends as Linux does, and needs nothing of the peer.
     server = serve(IN_XDP if xdp_mode == "native" else None)
